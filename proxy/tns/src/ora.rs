@@ -1,0 +1,10 @@
+//! The error numbers that a REFUSE carries.
+
+pub const BAD_SYNTAX: u32 = 1153;
+pub const NO_SERVICE_NAMED: u32 = 12504;
+pub const UNKNOWN_SID: u32 = 12505;
+pub const COMMAND_REFUSED: u32 = 12508;
+pub const UNKNOWN_SERVICE: u32 = 12514;
+pub const NO_HANDLER: u32 = 12516;
+pub const UNKNOWN_INSTANCE: u32 = 12521;
+pub const CONNECTION_REFUSED: u32 = 12564;
