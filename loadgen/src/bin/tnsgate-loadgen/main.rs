@@ -1,0 +1,55 @@
+//! The command line of tnsgate's load generator.
+
+mod db;
+mod load;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Simulated databases, workloads and comparisons for tnsgate
+#[derive(Debug, Parser)]
+#[command(version)]
+enum Command {
+    /// Serve as a simulated listener and database
+    Db(db::Args),
+    /// Small round trips on long sessions, in a closed loop or at a fixed rate
+    Oltp(load::OltpArgs),
+    /// Large messages on long sessions
+    Bulk(load::BulkArgs),
+    /// Connect, log on, make one exchange and close, over and over
+    Storm(load::StormArgs),
+    /// Hold sessions open in silence, then check that they still work
+    Idle(load::IdleArgs),
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("tnsgate-loadgen: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    tnsgate_loadgen::interrupt::catch()?;
+    match command {
+        Command::Db(args) => args.run(),
+        Command::Oltp(args) => args.run(),
+        Command::Bulk(args) => args.run(),
+        Command::Storm(args) => args.run(),
+        Command::Idle(args) => args.run(),
+    }
+}
+
+/// Writes a line to stdout. Unlike `println!`, it does not panic when the reader has gone.
+fn say(line: impl std::fmt::Display) -> anyhow::Result<()> {
+    use std::io::Write;
+    Ok(writeln!(std::io::stdout(), "{line}")?)
+}

@@ -1,0 +1,180 @@
+//! A simulated listener and database, on threads of its own.
+
+mod connection;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use serde::Serialize;
+use socket2::{Domain, Socket, Type};
+use tokio::runtime;
+use tokio::sync::oneshot;
+
+use crate::message::Name;
+use crate::process::raise_descriptor_limit;
+
+const BACKLOG: i32 = 8000;
+
+#[derive(Debug, Clone)]
+pub struct DatabaseConfig {
+    pub name: String,
+    /// Compared case-blind, with a SID too. When empty, every name is known.
+    pub services: Vec<String>,
+    /// Answer each connection's first CONNECT with RESEND.
+    pub resend: bool,
+    pub answer: Answer,
+    /// Serve requests at once, with no handshake.
+    pub plain_tcp: bool,
+    pub threads: usize,
+}
+
+/// What a CONNECT for a known service gets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Answer {
+    Accept,
+    Redirect(SocketAddr),
+    Refuse(u32),
+    /// Nothing is answered, not even a ping.
+    Stall,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    /// TCP connections ever accepted.
+    pub connections: u64,
+    /// Connections that are open now.
+    pub open: u64,
+    pub logons: u64,
+    pub pings: u64,
+    /// Requests that arrived damaged.
+    pub mismatches: u64,
+}
+
+/// Dropping it closes the listener and every session.
+#[derive(Debug)]
+pub struct Database {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+    threads: Vec<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    name: Name,
+    config: DatabaseConfig,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    answer: Answer,
+    counts: Counts,
+    last_descriptor: Option<Bytes>,
+}
+
+impl DatabaseConfig {
+    /// Accepts every service.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            services: Vec::new(),
+            resend: false,
+            answer: Answer::Accept,
+            plain_tcp: false,
+            threads: 1,
+        }
+    }
+}
+
+impl Database {
+    pub fn start(address: SocketAddr, config: DatabaseConfig) -> anyhow::Result<Self> {
+        ensure!(config.threads > 0, "a database needs at least one thread");
+        raise_descriptor_limit()?;
+        let threads = config.threads;
+        let state =
+            State { answer: config.answer, counts: Counts::default(), last_descriptor: None };
+        let shared = Shared { name: Name::new(&config.name)?, config, state: Mutex::new(state) };
+        let mut database = Self { address, shared: Arc::new(shared), threads: Vec::new() };
+        for _ in 0..threads {
+            let listener = listen(database.address, threads > 1)
+                .with_context(|| format!("cannot listen on {address}"))?;
+            database.address = listener.local_addr()?;
+            database.serve_on_new_thread(listener)?;
+        }
+        Ok(database)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.shared.state().counts
+    }
+
+    /// Of the latest CONNECT other than a ping.
+    pub fn last_descriptor(&self) -> Option<String> {
+        self.shared.state().last_descriptor.as_deref().map(String::from_utf8_lossy).map(Into::into)
+    }
+
+    /// Applies to connections that arrive from now on.
+    pub fn set_answer(&self, answer: Answer) {
+        self.shared.state().answer = answer;
+    }
+
+    fn serve_on_new_thread(&mut self, listener: TcpListener) -> io::Result<()> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = {
+            let _context = runtime.enter();
+            tokio::net::TcpListener::from_std(listener)?
+        };
+        runtime.spawn(accept_forever(listener, self.shared.clone()));
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::Builder::new().name("database".into()).spawn(move || {
+            let _ = runtime.block_on(stopped);
+        })?;
+        self.threads.push((stop, thread));
+        Ok(())
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        for (stop, thread) in self.threads.drain(..) {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn listen(address: SocketAddr, share_port: bool) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    socket.set_reuse_address(true)?;
+    socket.set_reuse_port(share_port)?;
+    // Accepted sockets inherit it.
+    socket.set_tcp_nodelay(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+async fn accept_forever(listener: tokio::net::TcpListener, shared: Arc<Shared>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(connection::serve(stream, shared.clone()))),
+            // Out of descriptors, most likely: wait for a session to end.
+            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+    }
+}
