@@ -1,1 +1,159 @@
+//! What the kernel programs share with user space, and the decisions they make on it.
+//!
+//! A [`Flow`] is one direction of a session, in memory that both sides map. Each field has one
+//! writer, so neither side needs a lock. The verdict runs under the source socket's lock: user
+//! space orders itself against it with any system call that takes that lock.
+#![no_std]
 
+mod word;
+
+pub use word::Word;
+
+/// Credit charged for a segment on top of its length, for the send buffer's own bookkeeping.
+pub const SEGMENT_COST: u64 = 256;
+/// Passed bytes are normally held back by the receive window. Where the kernel fails to charge
+/// them, this is the bound: twice the largest receive buffer that Linux picks by default.
+pub const MAX_UNREAD: u64 = 64 << 20;
+pub const URGENT_MARKS: usize = 4;
+
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct Flow {
+    // Written by the programs, once user space has set the flow up.
+    /// Bytes sent on to the target.
+    pub redirected: Word,
+    /// Bytes left for user space to read.
+    pub passed: Word,
+    /// Credit used.
+    pub spent: Word,
+    pub next_seq: Word,
+    /// The sequence number of the latest urgent byte announced.
+    pub urgent_seq: Word,
+    /// Where urgent bytes lie among the passed ones: a ring, by `urgent_found`.
+    pub urgent_offsets: [Word; URGENT_MARKS],
+    pub urgent_found: Word,
+    /// A [`Fault`], or 0. From then on everything is dropped.
+    pub fault: Word,
+    pub notices_sent: Word,
+
+    // Written by user space.
+    pub notices_taken: Word,
+    /// Passed bytes that it has sent on. Nothing is redirected past one that it has not.
+    pub consumed: Word,
+    /// How far `spent` may go. 0 while user space relays.
+    pub credit: Word,
+    /// The `spent` at which to ask for more.
+    pub refill_at: Word,
+    /// Longer segments are passed.
+    pub max_segment: Word,
+    pub urgent_removed: Word,
+}
+
+#[repr(u32)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    Gap = 1,
+    Trim,
+    Redirect,
+    TooMuchUnread,
+    TooManyUrgentBytes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Redirect,
+    Pass,
+}
+
+impl Flow {
+    /// How many bytes at the front of a segment were seen before. The kernel hands over a partly
+    /// overlapping retransmission whole.
+    #[inline(always)]
+    pub fn overlap(&self, seq: u32) -> Result<u32, Fault> {
+        u32::try_from((self.next_seq.get() as u32).wrapping_sub(seq) as i32).map_err(|_| Fault::Gap)
+    }
+
+    /// Accounts for the next `len` new bytes and says where they go.
+    #[inline(always)]
+    pub fn admit(&self, len: u32, flagged_urgent: bool) -> Result<Verdict, Fault> {
+        let seq = self.next_seq.get() as u32;
+        self.next_seq.set(seq.wrapping_add(len));
+        let passed = self.passed.get();
+        let unread = passed.wrapping_sub(self.consumed.get());
+        let spent = self.spent.get() + u64::from(len) + SEGMENT_COST;
+        let urgent_at = (self.urgent_seq.get() as u32).wrapping_sub(seq);
+        if flagged_urgent && urgent_at < len {
+            self.mark_urgent(passed + u64::from(urgent_at))?;
+        } else if unread == 0
+            && spent <= self.credit.get()
+            && u64::from(len) <= self.max_segment.get()
+        {
+            self.redirected.add(len);
+            self.spent.set(spent);
+            return Ok(Verdict::Redirect);
+        }
+        if unread > MAX_UNREAD {
+            return Err(Fault::TooMuchUnread);
+        }
+        self.passed.add(len);
+        Ok(Verdict::Pass)
+    }
+
+    #[inline(always)]
+    fn mark_urgent(&self, offset: u64) -> Result<(), Fault> {
+        let found = self.urgent_found.get();
+        if found.wrapping_sub(self.urgent_removed.get()) as usize >= URGENT_MARKS {
+            return Err(Fault::TooManyUrgentBytes);
+        }
+        self.urgent_offsets[found as usize % URGENT_MARKS].set(offset);
+        self.urgent_found.set(found.wrapping_add(1));
+        Ok(())
+    }
+
+    /// Whether to wake user space after this outcome. A flow has at most one notice on its way,
+    /// so their ring cannot overflow.
+    #[inline(always)]
+    pub fn claim_notice(&self, outcome: Result<Verdict, Fault>) -> bool {
+        let news = match outcome {
+            Ok(Verdict::Redirect) => self.credit_is_low(),
+            // Without credit user space is reading the socket anyway.
+            Ok(Verdict::Pass) => self.credit.get() != 0,
+            Err(_) => true,
+        };
+        let sent = self.notices_sent.get();
+        let due = news && sent == self.notices_taken.get();
+        if due {
+            self.notices_sent.set(sent.wrapping_add(1));
+        }
+        due
+    }
+
+    #[inline(always)]
+    pub fn credit_is_low(&self) -> bool {
+        self.spent.get() >= self.refill_at.get()
+    }
+
+    /// Readies the flow for another socket. The notice counts go on, as one may be on its way.
+    pub fn reset(&self) {
+        for field in [
+            &self.redirected,
+            &self.passed,
+            &self.spent,
+            &self.urgent_found,
+            &self.fault,
+            &self.consumed,
+            &self.credit,
+            &self.refill_at,
+            &self.urgent_removed,
+        ] {
+            field.set(0_u64);
+        }
+    }
+
+    pub fn fault(&self) -> Option<Fault> {
+        let fault = self.fault.get();
+        [Fault::Gap, Fault::Trim, Fault::Redirect, Fault::TooMuchUnread, Fault::TooManyUrgentBytes]
+            .into_iter()
+            .find(|known| *known as u64 == fault)
+    }
+}

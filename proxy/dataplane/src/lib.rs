@@ -1,1 +1,16 @@
+//! The running proxy: listeners, workers, the relay and the hand-off to the kernel.
 
+mod fast_path;
+mod health;
+mod link;
+mod listen;
+mod log;
+mod proxy;
+mod relay;
+mod resolve;
+mod session;
+mod shared;
+mod worker;
+
+pub use log::Log;
+pub use proxy::Proxy;

@@ -1,1 +1,17 @@
+//! The configuration, the routing table built from it, and the choice of an instance. No I/O and
+//! no clock: callers pass the time, counted from any fixed moment.
+#![forbid(unsafe_code)]
 
+mod address;
+pub mod config;
+mod endpoint;
+mod placement;
+mod route;
+mod table;
+pub mod trust;
+
+pub use address::HostPort;
+pub use config::Config;
+pub use endpoint::Endpoint;
+pub use route::{Candidate, Instance, Lease, Route, Selection};
+pub use table::{NoRoute, Table};

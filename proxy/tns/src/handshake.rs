@@ -50,7 +50,13 @@ impl Handshake {
         Self { connect, reader: ReplyReader::default(), redirects: 0, resends: 0 }
     }
 
-    /// What opens each connection.
+    /// Starts over on a new connection, forgetting any half-read answer of the last one.
+    pub fn begin(&mut self) -> BytesMut {
+        (self.reader, self.resends) = (ReplyReader::default(), 0);
+        self.packets()
+    }
+
+    /// The request as it now stands.
     pub fn packets(&self) -> BytesMut {
         self.connect.encode(self.redirects > 0)
     }

@@ -1,0 +1,170 @@
+//! One direction of a session in the sockmap: user space's half of the protocol on a [`Flow`].
+
+use std::io;
+
+use socket2::Socket;
+use tnsgate_abi::{Fault, Flow, URGENT_MARKS};
+
+use crate::{LoadError, Sockmap, tcp};
+
+const SEND_BUFFER: usize = 2 << 20;
+const MAX_CREDIT: u64 = 1 << 20;
+/// With less, the target is congested and user space can wait on it for free.
+const MIN_CREDIT: u64 = 64 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AdmitError {
+    /// Another moment may do.
+    #[error("data is arriving")]
+    Busy,
+    #[error("the map is full")]
+    Full,
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error(transparent)]
+    Maps(#[from] LoadError),
+}
+
+/// Once admitted, the source stays under the verdict until it closes. Without credit the verdict
+/// passes everything, and user space relays as before.
+pub struct Lane<'s> {
+    sockmap: &'s Sockmap,
+    slot: usize,
+    source: &'s Socket,
+    target: &'s Socket,
+    /// What the target would have been written if nothing had been redirected.
+    written_by_user: u64,
+    /// Redirected bytes known to be in the target's send queue.
+    arrived: u64,
+    /// Passed bytes read.
+    read: u64,
+}
+
+impl<'s> Lane<'s> {
+    /// No read on `source` and no write on `target` may be in flight. The lane starts with no credit.
+    pub fn admit(
+        sockmap: &'s Sockmap,
+        source: &'s Socket,
+        target: &'s Socket,
+    ) -> Result<Self, AdmitError> {
+        let written_by_user = tcp::written_exactly(target)?.ok_or(AdmitError::Busy)?;
+        let slot = sockmap.reserve(source.cookie()?).ok_or(AdmitError::Full)?;
+        let lane = Self { sockmap, slot, source, target, written_by_user, arrived: 0, read: 0 };
+        lane.flow().reset();
+        // Otherwise TCP skips urgent bytes behind the verdict's back, and hides what follows one.
+        source.set_out_of_band_inline(true)?;
+        if let Err(error) = lane.enter() {
+            source.set_out_of_band_inline(false)?;
+            return Err(error);
+        }
+        Ok(lane)
+    }
+
+    fn enter(&self) -> Result<(), AdmitError> {
+        // The filter must be watching before the queue is seen empty.
+        self.sockmap.announce(self.slot).map_err(LoadError::from)?;
+        self.sockmap.attach_filter(self.source)?;
+        let next_seq = tcp::next_seq_if_drained(self.source)?.ok_or(AdmitError::Busy)?;
+        self.flow().next_seq.set(next_seq);
+        tcp::widen_send_buffer(self.target, SEND_BUFFER)?;
+        Ok(self.sockmap.insert(self.slot, self.source, self.target).map_err(LoadError::from)?)
+    }
+
+    pub(crate) fn flow(&self) -> &'s Flow {
+        &self.sockmap.flows[self.slot]
+    }
+
+    /// What [`Sockmap::take_notices`] calls this lane.
+    pub fn slot(&self) -> usize {
+        self.slot
+    }
+
+    pub fn redirected(&self) -> u64 {
+        self.flow().redirected.get()
+    }
+
+    pub fn credit_is_low(&self) -> bool {
+        self.flow().credit_is_low()
+    }
+
+    /// Lets the kernel redirect segments of up to `max_segment` bytes, as much as the target's send
+    /// buffer takes without blocking; says whether that is worth anything. Everything read must
+    /// have been written to the target, and [`Self::has_arrived`] must have held since.
+    pub fn grant(&self, max_segment: u32) -> io::Result<bool> {
+        let flow = self.flow();
+        let spent = flow.spent.get();
+        // Half, for what the kernel has taken on since the arrival and for its overheads.
+        let credit = (tcp::send_buffer_room(self.target)? / 2).min(MAX_CREDIT);
+        if credit < MIN_CREDIT {
+            return Ok(false);
+        }
+        flow.max_segment.set(max_segment);
+        flow.refill_at.set(spent + credit * 3 / 4);
+        flow.credit.set(spent + credit);
+        Ok(true)
+    }
+
+    /// Must precede any read of the source.
+    pub fn revoke(&self) {
+        self.flow().credit.set(0_u64);
+        self.flow().refill_at.set(0_u64);
+    }
+
+    /// Whether the verdict has passed bytes that have not been read. If it says no while there is
+    /// credit, the next such byte brings a notice.
+    pub fn has_unread(&self) -> io::Result<bool> {
+        tcp::synchronize(self.source)?;
+        self.check()?;
+        Ok(self.flow().passed.get() != self.read)
+    }
+
+    /// An error once the verdict has had to drop data.
+    pub fn check(&self) -> io::Result<()> {
+        let Some(fault) = self.flow().fault() else { return Ok(()) };
+        Err(io::Error::other(match fault {
+            Fault::Gap => "sockmap: a gap in the sequence numbers",
+            Fault::Trim => "sockmap: no memory to trim a retransmission",
+            Fault::Redirect => "sockmap: the other socket is gone",
+            Fault::TooMuchUnread => "sockmap: too much data unread",
+            Fault::TooManyUrgentBytes => "sockmap: too many urgent bytes unread",
+        }))
+    }
+
+    /// Whether the first `redirected` bytes have left the kernel's backlog for the target's send
+    /// queue. Until then a write or a FIN would overtake them. No event tells, so callers poll.
+    pub fn has_arrived(&mut self, redirected: u64) -> io::Result<bool> {
+        if self.arrived < redirected
+            && tcp::written(self.target)? >= self.written_by_user + redirected
+        {
+            self.arrived = redirected;
+        }
+        Ok(self.arrived >= redirected)
+    }
+
+    /// Takes note of bytes read from the source and cuts urgent ones out. Call it once
+    /// [`Self::has_arrived`] holds for all redirected, and write them all before the next grant.
+    pub fn take(&mut self, bytes: &mut Vec<u8>) {
+        let flow = self.flow();
+        let (start, len) = (self.read, bytes.len());
+        let mut removed = flow.urgent_removed.get();
+        while removed != flow.urgent_found.get() {
+            let at = flow.urgent_offsets[removed as usize % URGENT_MARKS].get().wrapping_sub(start)
+                as usize;
+            if at >= len {
+                break;
+            }
+            bytes.remove(at - (len - bytes.len()));
+            removed = removed.wrapping_add(1);
+        }
+        flow.urgent_removed.set(removed);
+        self.read += len as u64;
+        self.written_by_user += bytes.len() as u64;
+        flow.consumed.set(self.read);
+    }
+}
+
+impl Drop for Lane<'_> {
+    fn drop(&mut self) {
+        self.sockmap.release(self.slot, self.source);
+    }
+}

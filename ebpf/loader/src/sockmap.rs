@@ -1,0 +1,158 @@
+//! One worker's own copy of the programs and their maps.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use aya::maps::{HashMap, Map, MapData, MapError, RingBuf, SockMap};
+use aya::programs::{ProgramError, SkSkb, SocketFilter};
+use aya::{Ebpf, EbpfError, EbpfLoader};
+use slab::Slab;
+use socket2::Socket;
+
+use crate::flows::Flows;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../sockmap.bpf.o");
+/// A slot number and the ring's header, rounded up.
+const NOTICE_SIZE: u32 = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Object(#[from] EbpfError),
+    #[error(transparent)]
+    Map(#[from] MapError),
+    #[error(transparent)]
+    Program(#[from] ProgramError),
+    #[error("cannot open a map")]
+    Memory(#[from] io::Error),
+    #[error("the object has no {0}")]
+    Missing(&'static str),
+}
+
+pub struct Sockmap {
+    programs: Ebpf,
+    pub(crate) flows: Flows,
+    maps: RefCell<Maps>,
+    notices: RefCell<RingBuf<MapData>>,
+    notices_fd: OwnedFd,
+    /// By flows that have ended.
+    redirected: Cell<u64>,
+}
+
+struct Maps {
+    /// The source socket's cookie for each slot in use.
+    cookies: Slab<u64>,
+    slots: HashMap<MapData, u64, u32>,
+    sources: SockMap<MapData>,
+    targets: SockMap<MapData>,
+}
+
+impl Sockmap {
+    /// `capacity` counts flows, of which a session has two.
+    pub fn load(capacity: u32) -> Result<Self, LoadError> {
+        let mut loader = EbpfLoader::new();
+        for map in ["SLOTS", "FLOWS", "SOURCES", "TARGETS"] {
+            loader.map_max_entries(map, capacity);
+        }
+        // Twice the need, since a ring never fills its last byte.
+        let mut programs =
+            loader.map_max_entries("NOTICES", capacity * NOTICE_SIZE * 2).load(OBJECT)?;
+        let mut take = |name| programs.take_map(name).ok_or(LoadError::Missing(name));
+        let Map::Array(array) = take("FLOWS")? else { return Err(LoadError::Missing("FLOWS")) };
+        let flows = Flows::map(array.fd().as_fd(), capacity as usize)?;
+        let notices = RingBuf::try_from(take("NOTICES")?)?;
+        let notices_fd = notices.as_fd().try_clone_to_owned()?;
+        let maps = Maps {
+            cookies: Slab::new(),
+            slots: take("SLOTS")?.try_into()?,
+            sources: take("SOURCES")?.try_into()?,
+            targets: take("TARGETS")?.try_into()?,
+        };
+
+        let filter: &mut SocketFilter =
+            programs.program_mut("note_urgent").ok_or(LoadError::Missing("filter"))?.try_into()?;
+        filter.load()?;
+        let verdict: &mut SkSkb =
+            programs.program_mut("verdict").ok_or(LoadError::Missing("verdict"))?.try_into()?;
+        verdict.load()?;
+        verdict.attach(maps.sources.fd())?;
+        Ok(Self {
+            programs,
+            flows,
+            maps: maps.into(),
+            notices: notices.into(),
+            notices_fd,
+            redirected: 0.into(),
+        })
+    }
+
+    /// Readable while [`Self::take_notices`] has something.
+    pub fn notices_fd(&self) -> BorrowedFd<'_> {
+        self.notices_fd.as_fd()
+    }
+
+    /// Calls `wake` with the slot of each flow that needs user space.
+    pub fn take_notices(&self, mut wake: impl FnMut(usize)) {
+        let mut notices = self.notices.borrow_mut();
+        while let Some(slot) = notices.next().and_then(|notice| notice.first_chunk().copied()) {
+            let slot = u32::from_ne_bytes(slot) as usize;
+            if let Some(flow) = self.flows.get(slot) {
+                flow.notices_taken.add(1_u64);
+                wake(slot);
+            }
+        }
+    }
+
+    /// Bytes that the kernel has carried.
+    pub fn redirected(&self) -> u64 {
+        let open = self
+            .maps
+            .borrow()
+            .cookies
+            .iter()
+            .map(|(slot, _)| self.flows[slot].redirected.get())
+            .sum::<u64>();
+        self.redirected.get() + open
+    }
+
+    /// `None` when every slot is taken.
+    pub(crate) fn reserve(&self, cookie: u64) -> Option<usize> {
+        let cookies = &mut self.maps.borrow_mut().cookies;
+        (cookies.len() < self.flows.len()).then(|| cookies.insert(cookie))
+    }
+
+    pub(crate) fn attach_filter(&self, source: &Socket) -> Result<(), LoadError> {
+        let filter: &SocketFilter =
+            self.programs.program("note_urgent").ok_or(LoadError::Missing("filter"))?.try_into()?;
+        Ok(filter.attach(source)?)
+    }
+
+    /// From here on the filter finds the flow.
+    pub(crate) fn announce(&self, slot: usize) -> Result<(), MapError> {
+        let maps = &mut *self.maps.borrow_mut();
+        maps.slots.insert(maps.cookies[slot], slot as u32, 0)
+    }
+
+    /// From here on the verdict sees every byte that `source` receives.
+    pub(crate) fn insert(
+        &self,
+        slot: usize,
+        source: &Socket,
+        target: &Socket,
+    ) -> Result<(), MapError> {
+        let maps = &mut *self.maps.borrow_mut();
+        maps.targets.set(slot as u32, target, 0)?;
+        maps.sources.set(slot as u32, source, 0)
+    }
+
+    /// The sockets stay in the maps until they close: removal frees data that is still queued, and
+    /// races with the kernel's own sender.
+    pub(crate) fn release(&self, slot: usize, source: &Socket) {
+        let maps = &mut *self.maps.borrow_mut();
+        // Neither can fail in a way that leaves something to do.
+        let _ = maps.slots.remove(&maps.cookies.remove(slot));
+        let _ = crate::tcp::synchronize(source);
+        self.redirected.update(|total| total + self.flows[slot].redirected.get());
+    }
+}

@@ -1,0 +1,131 @@
+//! Questions to a TCP socket that `socket2` cannot ask.
+#![expect(unsafe_code, reason = "socket options and ioctls")]
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+
+use libc::{IPPROTO_TCP, SOL_SOCKET, c_int};
+use socket2::Socket;
+
+const TCP_CLOSE: u8 = 7;
+const TCP_REPAIR_OFF_NO_WINDOW_PROBE: c_int = -1;
+const TCP_RECV_QUEUE: c_int = 1;
+const SO_BUF_LOCK: c_int = 72;
+
+/// Whether the connection is over: reset, timed out, or closed by both ends.
+pub fn is_closed(socket: &Socket) -> io::Result<bool> {
+    // The state is the first byte of `tcp_info`.
+    Ok(get::<u8>(socket, IPPROTO_TCP, libc::TCP_INFO)? == TCP_CLOSE)
+}
+
+/// Bytes written that the peer has not acknowledged.
+pub fn unacknowledged(socket: &Socket) -> io::Result<u64> {
+    queue_len(socket, libc::TIOCOUTQ)
+}
+
+/// Sends a reset now and fails every operation in flight, without closing the descriptor.
+pub fn reset(socket: &Socket) {
+    let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
+    // SAFETY: the address outlives the call and has the stated size.
+    unsafe { libc::connect(socket.as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) };
+}
+
+/// Has the listener wake nobody until a connection has data, or `seconds` have passed.
+pub fn defer_accept(socket: &Socket, seconds: c_int) -> io::Result<()> {
+    set(socket, IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, seconds)
+}
+
+/// Bytes ever written, plus a constant. An acknowledgement between the two reads can only lower it.
+pub(crate) fn written(socket: &Socket) -> io::Result<u64> {
+    Ok(acknowledged(socket)? + unacknowledged(socket)?)
+}
+
+/// As [`written`], or `None` if an acknowledgement came between the reads.
+pub(crate) fn written_exactly(socket: &Socket) -> io::Result<Option<u64>> {
+    let (before, queued, after) =
+        (acknowledged(socket)?, unacknowledged(socket)?, acknowledged(socket)?);
+    Ok((before == after).then_some(before + queued))
+}
+
+fn acknowledged(socket: &Socket) -> io::Result<u64> {
+    Ok(get::<libc::tcp_info>(socket, IPPROTO_TCP, libc::TCP_INFO)?.tcpi_bytes_acked)
+}
+
+/// The sequence number of the next byte to arrive, or `None` if there are bytes unread.
+pub(crate) fn next_seq_if_drained(socket: &Socket) -> io::Result<Option<u32>> {
+    // Only repair mode tells. It sends nothing, as the queue selected is not the send queue.
+    let reuse = socket.reuse_address()?;
+    set(socket, IPPROTO_TCP, libc::TCP_REPAIR, 1)?;
+    let seq = set(socket, IPPROTO_TCP, libc::TCP_REPAIR_QUEUE, TCP_RECV_QUEUE)
+        .and_then(|()| get::<u32>(socket, IPPROTO_TCP, libc::TCP_QUEUE_SEQ));
+    set(socket, IPPROTO_TCP, libc::TCP_REPAIR, TCP_REPAIR_OFF_NO_WINDOW_PROBE)?;
+    socket.set_reuse_address(reuse)?;
+    // Asked second: if nothing is unread now, nothing came after the number was read.
+    let drained = queue_len(socket, libc::FIONREAD)? == 0;
+    seq.map(|seq| drained.then_some(seq))
+}
+
+/// Waits out a verdict running on the socket, and runs it on what is queued.
+pub(crate) fn synchronize(socket: &Socket) -> io::Result<()> {
+    set(socket, SOL_SOCKET, libc::SO_RCVLOWAT, 1)
+}
+
+/// Lets the socket take `bytes` without blocking, and leaves it free to grow further by itself.
+pub(crate) fn widen_send_buffer(socket: &Socket, bytes: usize) -> io::Result<()> {
+    set(socket, IPPROTO_TCP, libc::TCP_NOTSENT_LOWAT, c_int::MAX)?;
+    if socket.send_buffer_size()? < bytes {
+        set(socket, SOL_SOCKET, libc::SO_SNDBUFFORCE, (bytes / 2) as c_int)?;
+        set(socket, SOL_SOCKET, SO_BUF_LOCK, 0)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn send_buffer_room(socket: &Socket) -> io::Result<u64> {
+    let memory = get::<[u32; 6]>(socket, SOL_SOCKET, libc::SO_MEMINFO)?;
+    Ok(memory[libc::SK_MEMINFO_SNDBUF as usize]
+        .saturating_sub(memory[libc::SK_MEMINFO_WMEM_QUEUED as usize])
+        .into())
+}
+
+/// Implemented only for types that any bytes make valid.
+trait Plain {}
+impl Plain for u8 {}
+impl Plain for u32 {}
+impl Plain for [u32; 6] {}
+impl Plain for libc::tcp_info {}
+
+fn get<T: Plain>(socket: &Socket, level: c_int, name: c_int) -> io::Result<T> {
+    let mut value = MaybeUninit::<T>::zeroed();
+    let mut len = size_of::<T>() as libc::socklen_t;
+    // SAFETY: the kernel writes at most `len` bytes, which `value` has.
+    check(unsafe {
+        libc::getsockopt(socket.as_raw_fd(), level, name, value.as_mut_ptr().cast(), &mut len)
+    })?;
+    // SAFETY: it was zeroed, and any bytes make a `Plain` value.
+    Ok(unsafe { value.assume_init() })
+}
+
+fn set(socket: &Socket, level: c_int, name: c_int, value: c_int) -> io::Result<()> {
+    // SAFETY: the value outlives the call and has the stated size.
+    check(unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            level,
+            name,
+            (&raw const value).cast(),
+            size_of::<c_int>() as _,
+        )
+    })
+}
+
+fn queue_len(socket: &Socket, request: libc::Ioctl) -> io::Result<u64> {
+    let mut len: c_int = 0;
+    // SAFETY: both requests used here write one int.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), request, &mut len) })?;
+    Ok(len.max(0) as u64)
+}
+
+fn check(result: c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,108 @@
+//! Carries established sessions from socket to socket. The decisions are in `tnsgate_abi`.
+#![no_std]
+#![no_main]
+
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::sk_action::{SK_DROP, SK_PASS};
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
+use aya_ebpf::helpers::bpf_get_socket_cookie;
+use aya_ebpf::macros::{map, socket_filter, stream_verdict};
+use aya_ebpf::maps::{Array, HashMap, RingBuf, SockMap};
+use aya_ebpf::programs::SkBuffContext;
+use tnsgate_abi::{Fault, Flow, Verdict};
+
+// The loader sets the sizes. A flow's slot indexes FLOWS, SOURCES and TARGETS.
+#[map]
+static SLOTS: HashMap<u64, u32> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
+#[map]
+static FLOWS: Array<Flow> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+static SOURCES: SockMap = SockMap::with_max_entries(1, 0);
+/// No program is attached to this one, so the two directions of a session come and go apart.
+#[map]
+static TARGETS: SockMap = SockMap::with_max_entries(1, 0);
+#[map]
+static NOTICES: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+const TCP_URG: u8 = 0x20;
+/// The most that one call of `bpf_skb_adjust_room` removes.
+const MAX_TRIM: u32 = 0xfff;
+/// Enough calls for the 512 KiB segments of BIG TCP.
+const MAX_TRIMS: u32 = 130;
+
+#[stream_verdict]
+fn verdict(ctx: SkBuffContext) -> u32 {
+    let Some((slot, flow)) = flow_of(&ctx) else { return SK_DROP };
+    if flow.fault.get() != 0 {
+        return SK_DROP;
+    }
+    // TCP's control block shows through here. That is no ABI, so the loader tests it.
+    let (seq, flags) = (ctx.cb()[0], ctx.cb()[3].to_ne_bytes()[0]);
+    let trimmed = flow.overlap(seq).and_then(|overlap| trim(&ctx, overlap));
+    // A bare FIN. Redirecting nothing would shut the target down.
+    if trimmed.is_ok() && ctx.len() == 0 {
+        return SK_DROP;
+    }
+    let outcome =
+        trimmed.and_then(|()| flow.admit(ctx.len(), flags & TCP_URG != 0)).and_then(|verdict| {
+            // SAFETY: the context is this program's own, and the helper checks the slot.
+            let lost = verdict == Verdict::Redirect
+                && unsafe { TARGETS.redirect_skb(&ctx, slot, 0) } != SK_PASS.into();
+            if lost { Err(Fault::Redirect) } else { Ok(verdict) }
+        });
+    if let Err(fault) = outcome {
+        flow.fault.set(fault as u32);
+    }
+    if flow.claim_notice(outcome) {
+        // The ring has room for every slot's notice.
+        let _ = NOTICES.output::<u32>(slot, 0);
+    }
+    if outcome.is_ok() { SK_PASS } else { SK_DROP }
+}
+
+/// The verdict sees no TCP header, so this filter tells it which byte is urgent.
+#[socket_filter]
+fn note_urgent(ctx: SkBuffContext) -> i64 {
+    if let Ok(header) = ctx.load::<[u8; 20]>(0)
+        && header[13] & TCP_URG != 0
+        && let Some((_, flow)) = flow_of(&ctx)
+    {
+        let seq = u32::from_be_bytes([header[4], header[5], header[6], header[7]]);
+        let pointer = u16::from_be_bytes([header[18], header[19]]);
+        flow.urgent_seq.set(seq.wrapping_add(pointer.saturating_sub(1).into()));
+    }
+    ctx.len().into()
+}
+
+#[inline(always)]
+fn flow_of(ctx: &SkBuffContext) -> Option<(u32, &'static Flow)> {
+    // SAFETY: the context is the running program's own.
+    let cookie = unsafe { bpf_get_socket_cookie(ctx.as_ptr()) };
+    // SAFETY: an entry is never rewritten, and is freed only after running programs have ended.
+    let slot = *unsafe { SLOTS.get(cookie) }?;
+    Some((slot, FLOWS.get(slot)?))
+}
+
+#[inline(always)]
+fn trim(ctx: &SkBuffContext, overlap: u32) -> Result<(), Fault> {
+    let keep = ctx.len().saturating_sub(overlap);
+    for _ in 0..MAX_TRIMS {
+        let excess = ctx.len().saturating_sub(keep);
+        if excess == 0 {
+            return Ok(());
+        }
+        ctx.adjust_room(-(excess.min(MAX_TRIM) as i32), 0, 0).map_err(|_| Fault::Trim)?;
+    }
+    Err(Fault::Trim)
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier rejects a program that can get here.
+    loop {}
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

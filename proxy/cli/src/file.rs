@@ -1,0 +1,37 @@
+//! Reading the configuration file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tnsgate_routing::Config;
+use tnsgate_routing::config::{self, MAX_FILE_SIZE};
+
+pub fn load(path: &Path) -> Result<Config> {
+    let mut config = Config::parse(&read(path)?).with_context(|| path.display().to_string())?;
+    config.process.state_dir = beside(path, &config.process.state_dir);
+    Ok(config)
+}
+
+/// A running proxy can be found even while the rest of its file is being edited and wrong.
+pub fn state_dir(path: &Path) -> Result<PathBuf> {
+    Ok(beside(path, &config::state_dir(&read(path)?).with_context(|| path.display().to_string())?))
+}
+
+pub fn warnings(path: &Path, config: &Config) -> impl Iterator<Item = String> {
+    config.warnings.iter().map(move |warning| format!("warning: {}: {warning}", path.display()))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}; --config names the file", path.display()))?;
+    Ok(bytes)
+}
+
+/// A relative path means the same wherever the command is run.
+fn beside(file: &Path, path: &Path) -> PathBuf {
+    file.parent().map_or_else(|| path.into(), |directory| directory.join(path))
+}

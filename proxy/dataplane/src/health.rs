@@ -1,0 +1,153 @@
+//! Upkeep off the workers: refreshing addresses, and probing listeners that no client reports on.
+
+use std::cell::RefCell;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use foldhash::HashSet;
+use tnsgate_routing::config::Protocol;
+use tnsgate_routing::trust::Host;
+use tnsgate_routing::{Endpoint, Table};
+use tnsgate_tns::{Connect, ReplyReader};
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, spawn_local};
+use tokio::time::{sleep, timeout};
+
+use crate::link::{EpollLink, Link};
+use crate::resolve::REFRESH;
+use crate::session::{is_local_shortage, open};
+use crate::shared::Shared;
+
+const SCAN_INTERVAL: Duration = Duration::from_millis(200);
+/// For names that point nowhere useful, and for this host's own addresses.
+const SHORT_REFRESH: Duration = Duration::from_secs(2);
+/// A start or reload waits this long for the resolver, and then goes on without it.
+const RESOLVER_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_PROBES: usize = 256;
+
+pub async fn maintain(shared: Arc<Shared>) {
+    tokio::join!(probe_endpoints(&shared), refresh_addresses(&shared));
+}
+
+/// Resolves the names that a table brings, before it is put in force.
+pub async fn resolve_new(shared: &Arc<Shared>, table: &Table) {
+    let _ = timeout(
+        RESOLVER_PATIENCE,
+        resolve(shared, table, |endpoint| endpoint.resolved().is_empty()),
+    )
+    .await;
+}
+
+pub fn interface_addresses() -> io::Result<Vec<IpAddr>> {
+    let addresses = nix::ifaddrs::getifaddrs()?.filter_map(|interface| {
+        let address = interface.address?;
+        address
+            .as_sockaddr_in()
+            .map(|v4| v4.ip().into())
+            .or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))
+    });
+    Ok(addresses.collect())
+}
+
+async fn refresh_addresses(shared: &Arc<Shared>) {
+    let mut all_due = shared.uptime() + REFRESH;
+    loop {
+        sleep(SHORT_REFRESH).await;
+        if let Ok(addresses) = interface_addresses() {
+            shared
+                .host
+                .store(Host { addresses, listeners: shared.host.load().listeners.clone() }.into());
+        }
+        let all = shared.uptime() >= all_due;
+        if all {
+            all_due = shared.uptime() + REFRESH;
+        }
+        resolve(shared, &shared.table.load_full(), |endpoint| {
+            all || !endpoint.is_up() || endpoint.resolved().is_empty()
+        })
+        .await;
+    }
+}
+
+async fn resolve(shared: &Arc<Shared>, table: &Table, is_due: impl Fn(&Endpoint) -> bool) {
+    let mut lookups = JoinSet::new();
+    for endpoint in table
+        .endpoints()
+        .filter(|endpoint| endpoint.address.literal().is_none() && is_due(endpoint))
+    {
+        let (shared, endpoint) = (shared.clone(), endpoint.clone());
+        lookups.spawn_local(async move {
+            match shared.resolver.fresh(&endpoint.address).await {
+                Ok(addresses) => endpoint.set_resolved(addresses),
+                // The last answer outlives a failure of the name service.
+                Err(error) if endpoint.resolved().is_empty() && endpoint.probed(false) => {
+                    shared.announce_down(&endpoint, error)
+                }
+                Err(_) => {}
+            }
+        });
+    }
+    lookups.join_all().await;
+}
+
+async fn probe_endpoints(shared: &Arc<Shared>) {
+    let permits = Rc::new(Semaphore::new(MAX_PROBES));
+    let in_progress = Rc::new(RefCell::new(HashSet::default()));
+    loop {
+        let (table, now) = (shared.table.load_full(), shared.uptime());
+        for endpoint in table
+            .endpoints()
+            .filter(|endpoint| table.needs_probe(endpoint) && endpoint.claim_probe(now))
+        {
+            if in_progress.borrow_mut().insert(Arc::as_ptr(endpoint)) {
+                let (shared, endpoint, permits, in_progress) =
+                    (shared.clone(), endpoint.clone(), permits.clone(), in_progress.clone());
+                spawn_local(async move {
+                    let _permit = permits.acquire().await;
+                    probe(&shared, &endpoint).await;
+                    in_progress.borrow_mut().remove(&Arc::as_ptr(&endpoint));
+                });
+            }
+        }
+        sleep(SCAN_INTERVAL).await;
+    }
+}
+
+async fn probe(shared: &Shared, endpoint: &Endpoint) {
+    let patience = shared.table.load().limits.instance_timeout;
+    let mut reason = io::Error::other("its name does not resolve");
+    for address in endpoint.resolved().iter() {
+        match timeout(patience, ping(shared, *address, endpoint.protocol)).await {
+            Ok(Ok(())) if endpoint.probed(true) => return shared.announce_up(endpoint),
+            Ok(Ok(())) => return,
+            Ok(Err(error)) if is_local_shortage(&error) => return,
+            Ok(Err(error)) => reason = error,
+            Err(_) => reason = io::Error::other("no answer to a ping"),
+        }
+    }
+    if endpoint.probed(false) {
+        shared.announce_down(endpoint, reason);
+    }
+}
+
+/// As `tnsping` does it, which starts no server process. Any Oracle Net answer will do.
+async fn ping(shared: &Shared, address: SocketAddr, protocol: Protocol) -> io::Result<()> {
+    shared.host.load().may_dial(address).map_err(io::Error::other)?;
+    let link: EpollLink = open(address, protocol)?;
+    if protocol == Protocol::Tcp {
+        return link.send([]).await;
+    }
+    link.send(
+        Connect::new("(CONNECT_DATA=(COMMAND=ping))").map_err(io::Error::other)?.encode(false),
+    )
+    .await?;
+    let (mut reader, mut input) = (ReplyReader::default(), BytesMut::new());
+    while reader.read(&mut input).map_err(io::Error::other)?.is_none() {
+        link.recv_into(&mut input).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,219 @@
+//! One direction of a session, carried by user space and the kernel in turns.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::Shutdown;
+use std::task::Poll;
+use std::time::Duration;
+
+use tnsgate_loader::{AdmitError, tcp};
+use tokio::time::sleep;
+
+use super::kernel::WatchedLane;
+use super::{Broken, Carrier, Kernel, Leg, Session};
+use crate::link::{Chunk, Link};
+
+/// A chunk this long is written out before the next is read, and other sessions get a turn.
+const BULK: usize = 32 << 10;
+
+pub(super) struct Direction<'d, 's, L: Link> {
+    session: &'d Session<'s, L>,
+    source: &'d Leg<'s, L>,
+    target: &'d Leg<'s, L>,
+    lane: Option<Box<WatchedLane<'s>>>,
+}
+
+impl<'d, 's, L: Link> Direction<'d, 's, L> {
+    pub fn new(
+        session: &'d Session<'s, L>,
+        source: &'d Leg<'s, L>,
+        target: &'d Leg<'s, L>,
+    ) -> Self {
+        Self { session, source, target, lane: None }
+    }
+
+    /// Until the source's stream has ended and the target has been told so.
+    pub async fn run(&mut self) -> Result<(), Broken> {
+        loop {
+            match self.receive().await? {
+                None => self.offload().await?,
+                Some(chunk) if !chunk.is_empty() => {
+                    self.forward(chunk).await?;
+                    // The cheapest moment, as no read is in flight.
+                    if self.source.carrier.get() == Carrier::User && self.session.pace.is_chatty() {
+                        self.offload().await?;
+                    }
+                }
+                Some(_) if self.is_really_the_end().await? => break,
+                Some(_) => {}
+            }
+        }
+        self.session.set_carrier(self.source, Carrier::UserForGood);
+        self.source.check_alive()?;
+        self.catch_up().await?;
+        // If this was the second direction to end, the close that follows sends the FIN.
+        if !self.source.shut.get() {
+            self.target
+                .link
+                .socket()
+                .shutdown(Shutdown::Write)
+                .map_err(|error| self.target.broken(error))?;
+        }
+        self.target.shut.set(true);
+        Ok(())
+    }
+
+    /// Waits until the target's peer has all that was sent to it.
+    pub async fn deliver(&mut self) -> Result<(), Broken> {
+        self.catch_up().await?;
+        let mut patience = Patience::default();
+        let socket = self.target.link.socket();
+        while tcp::is_closed(socket).is_ok_and(|closed| !closed)
+            && tcp::unacknowledged(socket).is_ok_and(|bytes| bytes > 0)
+        {
+            patience.wait().await;
+        }
+        Ok(())
+    }
+
+    /// `None` when the session has gone idle in user space.
+    fn receive(&self) -> impl Future<Output = Result<Option<Chunk>, Broken>> {
+        poll_fn(|cx| {
+            let _ = self.target.link.poll_flush(cx).map_err(|error| self.target.broken(error))?;
+            if let Some(watched) = &self.lane {
+                let _ = watched.poll_bell(cx);
+                watched.lane.check().map_err(|error| self.source.broken(error))?;
+            }
+            if self.source.carrier.get() == Carrier::User && self.session.pace.is_idle() {
+                return Poll::Ready(Ok(None));
+            }
+            self.source
+                .link
+                .poll_recv(cx)
+                .map(|received| received.map(Some).map_err(|error| self.source.broken(error)))
+        })
+    }
+
+    async fn forward(&mut self, mut chunk: Chunk) -> Result<(), Broken> {
+        self.catch_up().await?;
+        if let Some(watched) = &mut self.lane {
+            watched.lane.take(&mut chunk.bytes);
+        }
+        let (worker, len) = (self.session.worker, chunk.len());
+        self.source.received.update(|total| total + len as u64);
+        worker.traffic.borrow_mut().bytes.user += len as u64;
+        if let Some(kernel) = &worker.kernel {
+            self.session.pace.observe(kernel.policy, len);
+        }
+        self.target.link.start_send(chunk);
+        if len >= BULK {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&self) -> Result<(), Broken> {
+        self.target.link.flush().await.map_err(|error| self.target.broken(error))
+    }
+
+    /// Waits until everything sent or redirected so far is in the target's send queue.
+    async fn catch_up(&mut self) -> Result<(), Broken> {
+        self.flush().await?;
+        let Some(watched) = &mut self.lane else { return Ok(()) };
+        let (redirected, mut patience) = (watched.lane.redirected(), Patience::default());
+        while !watched.lane.has_arrived(redirected).map_err(|error| self.target.broken(error))? {
+            self.target.check_alive()?;
+            patience.wait().await;
+        }
+        Ok(())
+    }
+
+    /// The kernel reports the end of the stream even while bytes that the verdict passed are still
+    /// in the socket's backlog.
+    async fn is_really_the_end(&self) -> Result<bool, Broken> {
+        let Some(watched) = &self.lane else { return Ok(true) };
+        self.session.set_carrier(self.source, Carrier::UserForGood);
+        if !watched.lane.has_unread().map_err(|error| self.source.broken(error))? {
+            return Ok(true);
+        }
+        self.source.check_alive()?;
+        Box::pin(sleep(Duration::from_millis(1))).await;
+        Ok(false)
+    }
+
+    /// Gives the kernel a turn, and returns when user space is needed again.
+    async fn offload(&mut self) -> Result<(), Broken> {
+        let Some(kernel) = &self.session.worker.kernel else { return Ok(()) };
+        self.flush().await?;
+        let carrier =
+            if self.source.link.quiesce().await { self.admit(kernel) } else { Carrier::User };
+        self.session.set_carrier(self.source, carrier);
+        if carrier == Carrier::Kernel {
+            let carrier = self.leave_to_kernel(kernel).await;
+            self.lane.iter().for_each(|watched| watched.lane.revoke());
+            self.session
+                .set_carrier(self.source, *carrier.as_ref().unwrap_or(&Carrier::UserForGood));
+            carrier?;
+        }
+        self.session.pace.back_off();
+        Ok(())
+    }
+
+    fn admit(&mut self, kernel: &'s Kernel) -> Carrier {
+        if self.lane.is_none() {
+            match kernel.admit(self.source.link.socket(), self.target.link.socket()) {
+                Ok(lane) => self.lane = Some(lane.into()),
+                Err(AdmitError::Busy) => return Carrier::User,
+                Err(_) => return Carrier::UserForGood,
+            }
+        }
+        Carrier::Kernel
+    }
+
+    /// Keeps the lane in credit; says who carries on.
+    async fn leave_to_kernel(&mut self, kernel: &Kernel) -> Result<Carrier, Broken> {
+        let source = self.source;
+        let broken = |error: io::Error| source.broken(error);
+        loop {
+            let refill = self.lane.as_ref().is_some_and(|watched| watched.lane.credit_is_low());
+            if refill {
+                self.catch_up().await?;
+            }
+            let Some(watched) = &self.lane else { return Ok(Carrier::UserForGood) };
+            if watched.hung_up() {
+                return Ok(Carrier::UserForGood);
+            }
+            if refill && !watched.lane.grant(kernel.policy.max_segment()).map_err(broken)?
+                || watched.lane.has_unread().map_err(broken)?
+            {
+                return Ok(Carrier::User);
+            }
+            poll_fn(|cx| watched.poll_bell(cx)).await;
+        }
+    }
+}
+
+impl<L: Link> Drop for Direction<'_, '_, L> {
+    fn drop(&mut self) {
+        self.session.set_carrier(self.source, Carrier::UserForGood);
+        let redirected = self.lane.as_ref().map_or(0, |watched| watched.lane.redirected());
+        self.source.received.update(|total| total + redirected);
+        self.session.by_sockmap.update(|total| total + redirected);
+    }
+}
+
+/// Polls for what no event announces: eagerly at first, as it takes microseconds if all is well.
+#[derive(Default)]
+struct Patience(u32);
+
+impl Patience {
+    async fn wait(&mut self) {
+        const YIELDS: u32 = 3;
+        self.0 = self.0.saturating_add(1);
+        match self.0.checked_sub(YIELDS + 1) {
+            // The kernel's sender may be waiting for this very CPU.
+            None => std::thread::yield_now(),
+            Some(sleeps) => Box::pin(sleep(Duration::from_millis(1 << sleeps.min(6)))).await,
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! A worker's sockmap, and the events that call its sessions back from it.
+
+use std::cell::RefCell;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::task::{Context, Poll, Waker};
+
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use socket2::Socket;
+use tnsgate_loader::{AdmitError, Lane, Sockmap};
+use tokio::io::Interest;
+
+use super::Policy;
+use crate::link::watch;
+
+pub struct Kernel {
+    sockmap: Sockmap,
+    pub(super) policy: Policy,
+    /// The kernel wakes readers even for data that it has redirected, and tokio cannot wait for a
+    /// hang-up without being a reader.
+    hangups: Epoll,
+    /// By slot.
+    bells: RefCell<Vec<Bell>>,
+}
+
+#[derive(Default)]
+struct Bell {
+    waker: Option<Waker>,
+    rung: bool,
+    hung_up: bool,
+}
+
+/// A lane whose notices and hang-ups wake its task.
+pub struct WatchedLane<'s> {
+    pub lane: Lane<'s>,
+    kernel: &'s Kernel,
+    source: BorrowedFd<'s>,
+}
+
+impl Kernel {
+    pub fn new(sockmap: Sockmap, policy: Policy) -> io::Result<Self> {
+        Ok(Self {
+            sockmap,
+            policy,
+            hangups: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            bells: RefCell::default(),
+        })
+    }
+
+    pub fn redirected(&self) -> u64 {
+        self.sockmap.redirected()
+    }
+
+    /// Runs for as long as the worker.
+    pub async fn dispatch(&self) -> io::Result<()> {
+        let notices = watch(self.sockmap.notices_fd(), Interest::READABLE)?;
+        let hangups = watch(self.hangups.0.as_fd(), Interest::READABLE)?;
+        let mut events = [EpollEvent::empty(); 64];
+        loop {
+            tokio::select! {
+                readiness = notices.readable() => {
+                    readiness?.clear_ready();
+                    self.sockmap.take_notices(|slot| self.ring(slot, false));
+                }
+                readiness = hangups.readable() => {
+                    let count = self.hangups.wait(&mut events, EpollTimeout::ZERO)?;
+                    events[..count].iter().for_each(|event| self.ring(event.data() as usize, true));
+                    if count < events.len() {
+                        readiness?.clear_ready();
+                    }
+                }
+            }
+        }
+    }
+
+    fn ring(&self, slot: usize, hung_up: bool) {
+        if let Some(bell) = self.bells.borrow_mut().get_mut(slot) {
+            bell.rung = true;
+            bell.hung_up |= hung_up;
+            bell.waker.iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    pub(super) fn admit<'s>(
+        &'s self,
+        source: &'s Socket,
+        target: &'s Socket,
+    ) -> Result<WatchedLane<'s>, AdmitError> {
+        // Registered first, because a lane cannot be undone once data may have met it.
+        let hangup = |slot| EpollEvent::new(EpollFlags::EPOLLRDHUP | EpollFlags::EPOLLET, slot);
+        self.hangups.add(source, hangup(u64::MAX)).map_err(io::Error::from)?;
+        let lane = Lane::admit(&self.sockmap, source, target)
+            .inspect_err(|_| drop(self.hangups.delete(source)))?;
+        let mut bells = self.bells.borrow_mut();
+        if bells.len() <= lane.slot() {
+            bells.resize_with(lane.slot() + 1, Bell::default);
+        }
+        bells[lane.slot()].hung_up =
+            self.hangups.modify(source, &mut hangup(lane.slot() as u64)).is_err();
+        Ok(WatchedLane { lane, kernel: self, source: source.as_fd() })
+    }
+}
+
+impl WatchedLane<'_> {
+    /// Ready once for each notice or hang-up.
+    pub fn poll_bell(&self, cx: &Context<'_>) -> Poll<()> {
+        let bell = &mut self.kernel.bells.borrow_mut()[self.lane.slot()];
+        // A lane has one task for life.
+        bell.waker.get_or_insert_with(|| cx.waker().clone());
+        if std::mem::take(&mut bell.rung) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// The source has had a FIN or an error, which only user space can pass on.
+    pub fn hung_up(&self) -> bool {
+        self.kernel.bells.borrow()[self.lane.slot()].hung_up
+    }
+}
+
+impl Drop for WatchedLane<'_> {
+    fn drop(&mut self) {
+        let _ = self.kernel.hangups.delete(self.source);
+        self.kernel.bells.borrow_mut()[self.lane.slot()] = Bell::default();
+    }
+}

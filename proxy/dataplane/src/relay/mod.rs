@@ -1,0 +1,207 @@
+//! An established session: two directions, and how they end.
+
+mod direction;
+mod kernel;
+mod pace;
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::Poll;
+use std::time::Duration;
+
+use serde::Serialize;
+use tnsgate_loader::tcp;
+use tokio::time::{Instant, Sleep, sleep, timeout_at};
+
+use crate::link::Link;
+use crate::worker::Worker;
+use direction::Direction;
+pub use kernel::Kernel;
+use pace::Pace;
+pub use pace::Policy;
+
+/// How often a session is looked at, while it may yet go idle or is half closed.
+const TICK: Duration = Duration::from_millis(500);
+/// After one leg breaks, the time that the other has to take what was received before.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Default, Serialize)]
+pub struct Carried {
+    bytes_from_client: Cell<u64>,
+    bytes_from_server: Cell<u64>,
+    /// The part of both that the kernel carried.
+    bytes_by_sockmap: Cell<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Client,
+    Server,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {error}", if *side == Side::Client { "client" } else { "server" })]
+pub struct Broken {
+    side: Side,
+    error: io::Error,
+}
+
+struct Leg<'s, L> {
+    side: Side,
+    link: &'s L,
+    received: &'s Cell<u64>,
+    /// Its peer has been told that nothing more comes.
+    shut: Cell<bool>,
+    /// How the bytes that it receives are carried.
+    carrier: Cell<Carrier>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Carrier {
+    User,
+    Kernel,
+    /// The kernel is not an option.
+    UserForGood,
+}
+
+impl<L: Link> Leg<'_, L> {
+    fn broken(&self, error: io::Error) -> Broken {
+        Broken { side: self.side, error }
+    }
+
+    /// A socket gives its error to the first call only, maybe one of the kernel's own. After that
+    /// only its state tells a reset from a clean end.
+    fn check_alive(&self) -> Result<(), Broken> {
+        let socket = self.link.socket();
+        if self.shut.get() || !tcp::is_closed(socket).map_err(|error| self.broken(error))? {
+            return Ok(());
+        }
+        Err(self.broken(
+            socket
+                .take_error()
+                .ok()
+                .flatten()
+                .unwrap_or_else(|| io::ErrorKind::ConnectionReset.into()),
+        ))
+    }
+}
+
+struct Session<'s, L> {
+    worker: &'s Worker,
+    client: Leg<'s, L>,
+    server: Leg<'s, L>,
+    by_sockmap: &'s Cell<u64>,
+    pace: Pace,
+}
+
+/// Until both ends have closed, or one breaks. Then both sockets are ready to be dropped: for an
+/// orderly close, or for a reset.
+pub async fn relay<L: Link>(
+    worker: &Worker,
+    client: &L,
+    server: &L,
+    carried: &Carried,
+) -> Result<(), Broken> {
+    let carrier = if worker.kernel.is_some() { Carrier::User } else { Carrier::UserForGood };
+    let leg = |side, link, received| Leg {
+        side,
+        link,
+        received,
+        shut: false.into(),
+        carrier: carrier.into(),
+    };
+    let session = Session {
+        worker,
+        client: leg(Side::Client, client, &carried.bytes_from_client),
+        server: leg(Side::Server, server, &carried.bytes_from_server),
+        by_sockmap: &carried.bytes_by_sockmap,
+        pace: Pace::default(),
+    };
+    let mut up = Direction::new(&session, &session.client, &session.server);
+    let mut down = Direction::new(&session, &session.server, &session.client);
+    let Err((broken, deadline)) = session.carry(&mut up, &mut down).await else {
+        return [&session.client, &session.server].into_iter().try_for_each(|leg| {
+            leg.link.socket().set_linger(None).map_err(|error| leg.broken(error))
+        });
+    };
+    // A reset discards what is queued, and a server's last words often say why it hung up.
+    let last_words = if broken.side == Side::Client { &mut up } else { &mut down };
+    let _ = Box::pin(timeout_at(deadline, last_words.deliver())).await;
+    Err(broken)
+}
+
+impl<'s, L: Link> Session<'s, L> {
+    async fn carry<'d>(
+        &self,
+        up: &mut Direction<'d, 's, L>,
+        down: &mut Direction<'d, 's, L>,
+    ) -> Result<(), (Broken, Instant)> {
+        let mut directions =
+            [(Side::Client, Some(pin!(up.run()))), (Side::Server, Some(pin!(down.run())))];
+        let mut clock = None;
+        let ended = poll_fn(|cx| {
+            loop {
+                for (_, slot) in &mut directions {
+                    if let Some(Poll::Ready(result)) =
+                        slot.as_mut().map(|run| run.as_mut().poll(cx))
+                    {
+                        *slot = None;
+                        result?;
+                    }
+                }
+                if directions.iter().all(|(_, run)| run.is_none()) {
+                    return Poll::Ready(Ok(()));
+                }
+                std::task::ready!(self.poll_tick(cx, &mut clock))?;
+            }
+        });
+        let Err(broken): Result<(), Broken> = ended.await else { return Ok(()) };
+
+        let deadline = Instant::now() + GRACE;
+        // A failed write leaves unread what the same socket received before.
+        if let Some((_, Some(run))) =
+            directions.iter_mut().find(|(source, _)| *source == broken.side)
+        {
+            let _ = Box::pin(timeout_at(deadline, run)).await;
+        }
+        Err((broken, deadline))
+    }
+
+    /// An idle session that is where it belongs has no timer.
+    fn poll_tick(
+        &self,
+        cx: &mut std::task::Context<'_>,
+        clock: &mut Option<Pin<Box<Sleep>>>,
+    ) -> Poll<Result<(), Broken>> {
+        let legs = [&self.client, &self.server];
+        let half_closed = legs.iter().any(|leg| leg.shut.get());
+        if !half_closed && legs.iter().all(|leg| leg.carrier.get() != Carrier::User) {
+            *clock = None;
+            return Poll::Pending;
+        }
+        std::task::ready!(clock.get_or_insert_with(|| Box::pin(sleep(TICK))).as_mut().poll(cx));
+        *clock = None;
+        self.pace.tick();
+        // Nothing reads a leg that has ended its stream, so nothing else would see it die.
+        Poll::Ready(match (self.client.shut.get(), self.server.shut.get()) {
+            (true, false) => self.server.check_alive(),
+            (false, true) => self.client.check_alive(),
+            _ => Ok(()),
+        })
+    }
+
+    fn set_carrier(&self, leg: &Leg<L>, carrier: Carrier) {
+        let in_kernel = || {
+            u64::from(
+                [&self.client, &self.server].iter().any(|leg| leg.carrier.get() == Carrier::Kernel),
+            )
+        };
+        let before = in_kernel();
+        leg.carrier.set(carrier);
+        let sessions = &mut self.worker.traffic.borrow_mut().sessions;
+        sessions.sockmap = sessions.sockmap + in_kernel() - before;
+        sessions.user = sessions.user + before - in_kernel();
+    }
+}

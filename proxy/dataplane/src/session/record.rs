@@ -1,0 +1,217 @@
+//! What is known of a connection. Its end writes the log line and settles the counts.
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use serde::{Serialize, Serializer};
+use socket2::Socket;
+use tnsgate_routing::{Candidate, Instance};
+use tnsgate_tns::Request;
+
+use crate::relay::{Broken, Carried};
+use crate::worker::Worker;
+
+/// Of any one value that a client chose.
+const MAX_TEXT: usize = 256;
+
+pub enum Outcome {
+    /// The proxy stopped first.
+    Stopped,
+    Closed,
+    Reset(Broken),
+    Redirected(String),
+    Refused(u32, String),
+    Ping,
+    Dropped(String),
+}
+
+pub struct Record<'w> {
+    worker: &'w Worker,
+    started: Instant,
+    established: bool,
+    facts: Facts,
+    pub service: Option<Box<str>>,
+    pub instance: Option<Arc<Instance>>,
+    pub carried: Carried,
+    pub outcome: Outcome,
+}
+
+#[derive(Default, Serialize)]
+struct Facts {
+    client: Option<SocketAddr>,
+    listener: Option<SocketAddr>,
+    /// The proxy's end of the second leg: the database shows its port as `V$SESSION.PORT`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sid: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connection_id: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    program: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attempts: Vec<Attempt>,
+}
+
+#[derive(Serialize)]
+struct Attempt {
+    database: String,
+    instance: String,
+    address: String,
+    answer: String,
+}
+
+#[derive(Serialize)]
+struct Line<'r> {
+    #[serde(serialize_with = "timestamp")]
+    time: SystemTime,
+    result: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ora: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'r str>,
+    service: Option<&'r str>,
+    database: Option<&'r str>,
+    instance: Option<&'r str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    redirected_to: Option<&'r str>,
+    #[serde(flatten)]
+    facts: &'r Facts,
+    duration_ms: u64,
+    #[serde(flatten)]
+    carried: Option<&'r Carried>,
+}
+
+fn timestamp<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&humantime::format_rfc3339_millis(*time.max(&SystemTime::UNIX_EPOCH)))
+}
+
+impl<'w> Record<'w> {
+    pub fn new(worker: &'w Worker, client: Option<SocketAddr>, socket: &Socket) -> Self {
+        worker.traffic.borrow_mut().handshakes += 1;
+        let facts = Facts {
+            client: client.map(unmapped),
+            listener: local_address(socket),
+            ..Facts::default()
+        };
+        Self {
+            worker,
+            started: Instant::now(),
+            established: false,
+            facts,
+            service: None,
+            instance: None,
+            carried: Carried::default(),
+            outcome: Outcome::Stopped,
+        }
+    }
+
+    pub fn identify(&mut self, request: &Request) {
+        let text = |value: Option<&[u8]>| {
+            value.map(|value| String::from_utf8_lossy(&value[..value.len().min(MAX_TEXT)]).into())
+        };
+        self.service = text(request.service);
+        let facts = &mut self.facts;
+        [facts.sid, facts.connection_id, facts.program, facts.host, facts.user] =
+            [request.sid, request.connection_id, request.program, request.host, request.user]
+                .map(text);
+    }
+
+    pub fn attempted(
+        &mut self,
+        candidate: &Candidate,
+        address: Option<SocketAddr>,
+        answer: impl Display,
+    ) {
+        self.facts.attempts.push(Attempt {
+            database: candidate.instance.database.clone(),
+            instance: candidate.instance.name.clone(),
+            address: address.map_or_else(
+                || candidate.endpoint.address.to_string(),
+                |address| address.to_string(),
+            ),
+            answer: answer.to_string(),
+        });
+    }
+
+    pub fn connected(&mut self, instance: &Arc<Instance>, server: SocketAddr, socket: &Socket) {
+        self.instance = Some(instance.clone());
+        (self.facts.source, self.facts.server) = (local_address(socket), Some(server));
+    }
+
+    pub fn established(&mut self) {
+        self.established = true;
+        let traffic = &mut *self.worker.traffic.borrow_mut();
+        traffic.handshakes -= 1;
+        traffic.connections.relayed += 1;
+        traffic.sessions.user += 1;
+    }
+
+    fn count_end(&self) {
+        let traffic = &mut *self.worker.traffic.borrow_mut();
+        if self.established {
+            traffic.sessions.user -= 1;
+            return;
+        }
+        traffic.handshakes -= 1;
+        *match self.outcome {
+            Outcome::Redirected(_) => &mut traffic.connections.redirected,
+            Outcome::Refused(..) => &mut traffic.connections.refused,
+            Outcome::Ping => &mut traffic.connections.pings,
+            _ => &mut traffic.connections.dropped,
+        } += 1;
+    }
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        self.count_end();
+        let broken;
+        let (result, ora, reason, redirected_to) = match &self.outcome {
+            Outcome::Stopped => ("reset", None, Some("the proxy stopped"), None),
+            Outcome::Closed => ("closed", None, None, None),
+            Outcome::Reset(how) => {
+                broken = how.to_string();
+                ("reset", None, Some(broken.as_str()), None)
+            }
+            Outcome::Redirected(target) => ("redirected", None, None, Some(target.as_str())),
+            Outcome::Refused(error, reason) => {
+                ("refused", Some(*error), Some(reason.as_str()), None)
+            }
+            Outcome::Ping => ("ping", None, None, None),
+            Outcome::Dropped(reason) => ("dropped", None, Some(reason.as_str()), None),
+        };
+        let line = Line {
+            time: SystemTime::now(),
+            result,
+            ora,
+            reason,
+            service: self.service.as_deref(),
+            database: self.instance.as_ref().map(|instance| instance.database.as_str()),
+            instance: self.instance.as_ref().map(|instance| instance.name.as_str()),
+            redirected_to,
+            facts: &self.facts,
+            duration_ms: self.started.elapsed().as_millis() as u64,
+            carried: self.established.then_some(&self.carried),
+        };
+        // Writing these types to memory cannot fail.
+        self.worker.shared.connections.line(|out| drop(serde_json::to_writer(out, &line)));
+    }
+}
+
+fn local_address(socket: &Socket) -> Option<SocketAddr> {
+    socket.local_addr().ok()?.as_socket().map(unmapped)
+}
+
+/// An IPv4 client of an IPv6 listener, as it knows itself.
+fn unmapped(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}

@@ -1,0 +1,176 @@
+//! A thread with its own listening sockets, sessions and kernel programs.
+
+use std::cell::RefCell;
+use std::io;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use socket2::Socket;
+use tnsgate_control::Traffic;
+use tnsgate_loader::Sockmap;
+use tnsgate_routing::config::Listener;
+use tokio::io::Interest;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinSet, spawn_local};
+use tokio::time::sleep;
+
+use crate::link::{Link, watch};
+use crate::relay::{Kernel, Policy};
+use crate::session;
+use crate::shared::Shared;
+
+/// Connections accepted before open sessions get their turn.
+const ACCEPT_BATCH: usize = 32;
+/// Short of descriptors, the kernel's backlog holds the clients meanwhile.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
+
+/// What a worker's sessions have in common.
+pub struct Worker {
+    pub shared: Arc<Shared>,
+    pub kernel: Option<Kernel>,
+    pub traffic: RefCell<Traffic>,
+}
+
+type Listening = Vec<(Arc<Socket>, Arc<Listener>)>;
+
+enum Command {
+    Offload(Box<Sockmap>, Policy),
+    /// Accept on these sockets and no others.
+    Listen(Listening),
+    Report(oneshot::Sender<Traffic>),
+}
+
+/// Dropping it resets the worker's sessions and ends its thread.
+pub struct Handle {
+    commands: Option<mpsc::Sender<Command>>,
+    thread: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Handle {
+    /// Fails if the thread's event loop cannot be made.
+    pub async fn spawn<L: Link>(index: usize, shared: Arc<Shared>) -> io::Result<Self> {
+        let ((commands, inbox), (running, is_running)) = (mpsc::channel(16), oneshot::channel());
+        let thread = thread::Builder::new().name(format!("worker{index}")).spawn(move || {
+            L::run(async {
+                let _ = running.send(());
+                serve::<L>(shared, inbox).await;
+            })
+        })?;
+        if is_running.await.is_err() {
+            return Err(thread
+                .join()
+                .ok()
+                .and_then(Result::err)
+                .unwrap_or_else(|| io::Error::other("the worker ended")));
+        }
+        Ok(Self { commands: Some(commands), thread: Some(thread) })
+    }
+
+    /// Only before the first [`Self::listen`].
+    pub async fn offload(&self, sockmap: Sockmap, policy: Policy) {
+        self.send(Command::Offload(sockmap.into(), policy)).await;
+    }
+
+    pub async fn listen(&self, listening: Listening) {
+        self.send(Command::Listen(listening)).await;
+    }
+
+    pub async fn traffic(&self) -> Traffic {
+        let (answer, answered) = oneshot::channel();
+        self.send(Command::Report(answer)).await;
+        answered.await.unwrap_or_default()
+    }
+
+    async fn send(&self, command: Command) {
+        if let Some(commands) = &self.commands {
+            // The worker runs for as long as this handle lives.
+            let _ = commands.send(command).await;
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.commands = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+async fn serve<L: Link>(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>) {
+    let new_worker =
+        |kernel| Rc::new(Worker { shared: shared.clone(), kernel, traffic: RefCell::default() });
+    let mut worker = new_worker(None);
+    let mut acceptors = JoinSet::new();
+    while let Some(command) = inbox.recv().await {
+        match command {
+            Command::Offload(sockmap, policy) => match Kernel::new(*sockmap, policy) {
+                Ok(kernel) => {
+                    worker = new_worker(Some(kernel));
+                    let worker = worker.clone();
+                    spawn_local(async move { worker.kernel.as_ref()?.dispatch().await.ok() });
+                }
+                Err(error) => {
+                    shared.notices.say(format_args!("a worker cannot use the sockmap: {error}"))
+                }
+            },
+            Command::Listen(listening) => {
+                acceptors.shutdown().await;
+                for (socket, listener) in listening {
+                    acceptors.spawn_local(accept::<L>(worker.clone(), socket, listener));
+                }
+            }
+            Command::Report(answer) => {
+                let mut traffic = *worker.traffic.borrow();
+                traffic.bytes.sockmap = worker.kernel.as_ref().map_or(0, Kernel::redirected);
+                let _ = answer.send(traffic);
+            }
+        }
+    }
+}
+
+async fn accept<L: Link>(worker: Rc<Worker>, socket: Arc<Socket>, listener: Arc<Listener>) {
+    let mut quiet_until = Duration::ZERO;
+    loop {
+        let Err(error) = accept_until_error::<L>(&worker, &socket, &listener).await;
+        if worker.shared.uptime() >= quiet_until {
+            quiet_until = worker.shared.uptime() + COMPLAINT_INTERVAL;
+            worker.shared.notices.say(format_args!(
+                "cannot accept on {}, so clients wait in its queue: {error}",
+                listener.address
+            ));
+        }
+        sleep(ACCEPT_PAUSE).await;
+    }
+}
+
+async fn accept_until_error<L: Link>(
+    worker: &Rc<Worker>,
+    socket: &Socket,
+    listener: &Arc<Listener>,
+) -> io::Result<std::convert::Infallible> {
+    let watched = watch(socket.as_fd(), Interest::READABLE)?;
+    loop {
+        let mut readiness = watched.readable().await?;
+        for _ in 0..ACCEPT_BATCH {
+            match readiness.try_io(|_| socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)) {
+                Ok(Ok((client, address))) => drop(spawn_local(session::serve(
+                    worker.clone(),
+                    listener.clone(),
+                    L::new(client),
+                    address.as_socket(),
+                ))),
+                Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Ok(Err(error)) => return Err(error),
+                Err(_would_block) => break,
+            }
+        }
+        if !readiness.ready().is_empty() {
+            L::take_turn().await;
+        }
+    }
+}
