@@ -90,7 +90,7 @@ impl Kernel {
         let hangup = |slot| EpollEvent::new(EpollFlags::EPOLLRDHUP | EpollFlags::EPOLLET, slot);
         self.hangups.add(source, hangup(u64::MAX)).map_err(io::Error::from)?;
         let lane = Lane::admit(&self.sockmap, source, target)
-            .inspect_err(|_| drop(self.hangups.delete(source)))?;
+            .inspect_err(|_| _ = self.hangups.delete(source))?;
         let mut bells = self.bells.borrow_mut();
         if bells.len() <= lane.slot() {
             bells.resize_with(lane.slot() + 1, Bell::default);

@@ -118,11 +118,17 @@ impl<'w> Record<'w> {
         let text = |value: Option<&[u8]>| {
             value.map(|value| String::from_utf8_lossy(&value[..value.len().min(MAX_TEXT)]).into())
         };
-        self.service = text(request.service);
+
         let facts = &mut self.facts;
-        [facts.sid, facts.connection_id, facts.program, facts.host, facts.user] =
-            [request.sid, request.connection_id, request.program, request.host, request.user]
-                .map(text);
+        [self.service, facts.sid, facts.connection_id, facts.program, facts.host, facts.user] = [
+            request.service,
+            request.sid,
+            request.connection_id,
+            request.program,
+            request.host,
+            request.user,
+        ]
+        .map(text);
     }
 
     pub fn attempted(
