@@ -1,7 +1,10 @@
 //! The command line of tnsgate's load generator.
 
+mod compare;
 mod db;
+mod demo;
 mod load;
+mod status;
 mod values;
 
 use std::process::ExitCode;
@@ -15,6 +18,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Debug, Parser)]
 #[command(version)]
 enum Command {
+    /// Show tnsgate at work, on simulated databases over loopback
+    Demo(demo::Args),
     /// Serve as a simulated listener and database
     Db(db::Args),
     /// Small round trips on long sessions, in a closed loop or at a fixed rate
@@ -25,6 +30,8 @@ enum Command {
     Storm(load::StormArgs),
     /// Hold sessions open in silence, then check that they still work
     Idle(load::IdleArgs),
+    /// Measure tnsgate's data paths beside HAProxy and nginx (needs root)
+    Compare(compare::Args),
 }
 
 fn main() -> ExitCode {
@@ -40,11 +47,13 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     tnsgate_loadgen::interrupt::catch()?;
     match command {
+        Command::Demo(args) => args.run(),
         Command::Db(args) => args.run(),
         Command::Oltp(args) => args.run(),
         Command::Bulk(args) => args.run(),
         Command::Storm(args) => args.run(),
         Command::Idle(args) => args.run(),
+        Command::Compare(args) => args.run(),
     }
 }
 
