@@ -1,1 +1,51 @@
-//! End to end.
+//! One suite, run on every data path: what one end writes is what the other end reads.
+
+mod cases;
+mod leaks;
+mod rig;
+mod stream;
+#[path = "../support/mod.rs"]
+mod support;
+
+use rig::{Path, Rig};
+
+macro_rules! on_every_path {
+    ($($module:ident::$case:ident),+ $(,)?) => {$(
+        mod $case {
+            use super::*;
+            on_every_path!(@paths $module::$case:
+                uring "uring" "off" false,
+                epoll "epoll" "off" false,
+                uring_sockmap "uring" "sockmap" false,
+                epoll_sockmap "epoll" "sockmap" false,
+                plain_tcp_sockmap "uring" "sockmap" true,
+                default "auto" "auto" false);
+        }
+    )+};
+    (@paths $module:ident::$case:ident: $($name:ident $io:literal $fast_path:literal $plain:literal),+) => {$(
+        #[test]
+        fn $name() -> anyhow::Result<()> {
+            if support::skip_unless_root() {
+                return Ok(());
+            }
+            $module::$case(&mut Rig::new(Path { io: $io, fast_path: $fast_path, plain: $plain })?)
+        }
+    )+};
+}
+
+on_every_path! {
+    cases::data_in_flight_during_the_hand_off,
+    cases::small_and_large_messages_in_turns,
+    cases::a_long_reply_then_close,
+    cases::half_close,
+    cases::a_reset,
+    cases::a_crash_resets_both_ends,
+    cases::a_dead_peer,
+    cases::packet_loss,
+    cases::an_overlapping_retransmission,
+    cases::an_urgent_byte,
+    cases::a_slow_reader,
+    cases::a_reader_that_stops,
+    cases::both_write_while_neither_reads,
+    leaks::nothing_leaks,
+}

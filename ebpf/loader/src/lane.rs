@@ -5,7 +5,8 @@ use std::io;
 use socket2::Socket;
 use tnsgate_abi::{Fault, Flow, URGENT_MARKS};
 
-use crate::{LoadError, Sockmap, tcp};
+use crate::tcp::{self, Origin};
+use crate::{LoadError, Sockmap};
 
 const SEND_BUFFER: usize = 2 << 20;
 const MAX_CREDIT: u64 = 1 << 20;
@@ -45,6 +46,7 @@ impl<'s> Lane<'s> {
     pub fn admit(
         sockmap: &'s Sockmap,
         source: &'s Socket,
+        origin: Origin,
         target: &'s Socket,
     ) -> Result<Self, AdmitError> {
         let written_by_user = tcp::written_exactly(target)?.ok_or(AdmitError::Busy)?;
@@ -53,18 +55,18 @@ impl<'s> Lane<'s> {
         lane.flow().reset();
         // Otherwise TCP skips urgent bytes behind the verdict's back, and hides what follows one.
         source.set_out_of_band_inline(true)?;
-        if let Err(error) = lane.enter() {
+        if let Err(error) = lane.enter(origin) {
             source.set_out_of_band_inline(false)?;
             return Err(error);
         }
         Ok(lane)
     }
 
-    fn enter(&self) -> Result<(), AdmitError> {
+    fn enter(&self, origin: Origin) -> Result<(), AdmitError> {
         // The filter must be watching before the queue is seen empty.
         self.sockmap.announce(self.slot).map_err(LoadError::from)?;
         self.sockmap.attach_filter(self.source)?;
-        let next_seq = tcp::next_seq_if_drained(self.source)?.ok_or(AdmitError::Busy)?;
+        let next_seq = origin.next_seq_if_drained(self.source)?.ok_or(AdmitError::Busy)?;
         self.flow().next_seq.set(next_seq);
         tcp::widen_send_buffer(self.target, SEND_BUFFER)?;
         Ok(self.sockmap.insert(self.slot, self.source, self.target).map_err(LoadError::from)?)

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use socket2::Socket;
 
+use crate::tcp::Origin;
 use crate::{AdmitError, Lane, LoadError, Sockmap};
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -37,7 +38,8 @@ pub fn self_test() -> Result<(), SelfTestError> {
 fn run(sockmap: &Sockmap, check: Check) -> Result<(), AdmitError> {
     let ((sender, source), (target, receiver)) = (connection()?, connection()?);
     let rig = Rig { sender, source, target, receiver };
-    let mut lane = Lane::admit(sockmap, &rig.source, &rig.target)?;
+    let origin = Origin::of(&rig.source)?.ok_or(AdmitError::Busy)?;
+    let mut lane = Lane::admit(sockmap, &rig.source, origin, &rig.target)?;
     if lane.grant(u32::MAX)? && check(&mut lane, &rig)? {
         Ok(())
     } else {

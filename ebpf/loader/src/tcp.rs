@@ -21,7 +21,10 @@ pub fn is_closed(socket: &Socket) -> io::Result<bool> {
 
 /// Bytes written that the peer has not acknowledged.
 pub fn unacknowledged(socket: &Socket) -> io::Result<u64> {
-    queue_len(socket, libc::TIOCOUTQ)
+    let mut len: c_int = 0;
+    // SAFETY: this request writes one int.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut len) })?;
+    Ok(len.max(0) as u64)
 }
 
 /// Sends a reset now and fails every operation in flight, without closing the descriptor.
@@ -52,18 +55,36 @@ fn acknowledged(socket: &Socket) -> io::Result<u64> {
     Ok(get::<libc::tcp_info>(socket, IPPROTO_TCP, libc::TCP_INFO)?.tcpi_bytes_acked)
 }
 
-/// The sequence number of the next byte to arrive, or `None` if there are bytes unread.
-pub(crate) fn next_seq_if_drained(socket: &Socket) -> io::Result<Option<u32>> {
-    // Only repair mode tells. It sends nothing, as the queue selected is not the send queue.
-    let reuse = socket.reuse_address()?;
-    set(socket, IPPROTO_TCP, libc::TCP_REPAIR, 1)?;
-    let seq = set(socket, IPPROTO_TCP, libc::TCP_REPAIR_QUEUE, TCP_RECV_QUEUE)
-        .and_then(|()| get::<u32>(socket, IPPROTO_TCP, libc::TCP_QUEUE_SEQ));
-    set(socket, IPPROTO_TCP, libc::TCP_REPAIR, TCP_REPAIR_OFF_NO_WINDOW_PROBE)?;
-    socket.set_reuse_address(reuse)?;
-    // Asked second: if nothing is unread now, nothing came after the number was read.
-    let drained = queue_len(socket, libc::FIONREAD)? == 0;
-    seq.map(|seq| drained.then_some(seq))
+/// The sequence number from which a connection's received bytes count.
+#[derive(Debug, Clone, Copy)]
+pub struct Origin(u32);
+
+impl Origin {
+    /// Only repair mode tells, and in it a write lands in the socket's own receive queue. So nothing
+    /// may be writing: no send in flight, and no lane with this target. A read in flight may fail
+    /// with EPERM, having done nothing. `None` if data came meanwhile.
+    pub fn of(socket: &Socket) -> io::Result<Option<Self>> {
+        let (reuse, before) = (socket.reuse_address()?, received(socket)?);
+        set(socket, IPPROTO_TCP, libc::TCP_REPAIR, 1)?;
+        let next_seq = set(socket, IPPROTO_TCP, libc::TCP_REPAIR_QUEUE, TCP_RECV_QUEUE)
+            .and_then(|()| get::<u32>(socket, IPPROTO_TCP, libc::TCP_QUEUE_SEQ));
+        set(socket, IPPROTO_TCP, libc::TCP_REPAIR, TCP_REPAIR_OFF_NO_WINDOW_PROBE)?;
+        socket.set_reuse_address(reuse)?;
+        let origin = Self(next_seq?.wrapping_sub(before));
+        Ok((received(socket)? == before).then_some(origin))
+    }
+
+    /// The sequence number of the next byte to arrive, or `None` if there are bytes unread.
+    pub(crate) fn next_seq_if_drained(self, socket: &Socket) -> io::Result<Option<u32>> {
+        let next_seq = self.0.wrapping_add(received(socket)?);
+        // Asked second: if nothing is unread now, nothing came after the count was read.
+        Ok((!is_readable(socket)?).then_some(next_seq))
+    }
+}
+
+/// Modulo the sequence space.
+fn received(socket: &Socket) -> io::Result<u32> {
+    Ok(get::<libc::tcp_info>(socket, IPPROTO_TCP, libc::TCP_INFO)?.tcpi_bytes_received as u32)
 }
 
 /// Waits out a verdict running on the socket, and runs it on what is queued.
@@ -119,11 +140,13 @@ fn set(socket: &Socket, level: c_int, name: c_int, value: c_int) -> io::Result<(
     })
 }
 
-fn queue_len(socket: &Socket, request: libc::Ioctl) -> io::Result<u64> {
-    let mut len: c_int = 0;
-    // SAFETY: both requests used here write one int.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), request, &mut len) })?;
-    Ok(len.max(0) as u64)
+/// Not FIONREAD, which on a socket in any sockmap leaves out TCP's own queue; and not a peek, which
+/// would swallow a pending error.
+fn is_readable(socket: &Socket) -> io::Result<bool> {
+    let mut question = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    // SAFETY: the array has the one entry stated, and outlives the call.
+    check(unsafe { libc::poll(&mut question, 1, 0) })?;
+    Ok(question.revents != 0)
 }
 
 fn check(result: c_int) -> io::Result<()> {

@@ -2,7 +2,6 @@
 #![no_std]
 #![no_main]
 
-
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::sk_action::{SK_DROP, SK_PASS};
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};

@@ -49,13 +49,6 @@ impl EpollLink {
             Err(error) => self.send_error.set(error.raw_os_error()),
         }
     }
-
-    fn is_sending(&self) -> bool {
-        let unsent = self.unsent.take();
-        let sending = unsent.is_some();
-        self.unsent.set(unsent);
-        sending
-    }
 }
 
 impl Link for EpollLink {
@@ -114,6 +107,13 @@ impl Link for EpollLink {
         Poll::Ready(
             self.send_error.get().map_or(Ok(()), |code| Err(io::Error::from_raw_os_error(code))),
         )
+    }
+
+    fn is_sending(&self) -> bool {
+        let unsent = self.unsent.take();
+        let sending = unsent.is_some();
+        self.unsent.set(unsent);
+        sending
     }
 
     async fn quiesce(&self) -> bool {

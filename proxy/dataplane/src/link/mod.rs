@@ -38,6 +38,9 @@ pub trait Link: Sized + 'static {
     /// Ready once the kernel has all that was sent. An error is repeated on every call.
     fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
 
+    /// Whether a flush is still due.
+    fn is_sending(&self) -> bool;
+
     /// Stops reading, and being woken by data, until the next `poll_recv`. False if it cannot now,
     /// or if something was received first, which `poll_recv` then returns.
     async fn quiesce(&self) -> bool;

@@ -96,7 +96,8 @@ impl UringLink {
                 unsafe { chunk.bytes.set_len(len) };
                 Some(Ok(chunk))
             }
-            Err(libc::ECANCELED | libc::EAGAIN | libc::EINTR) => None,
+            // EPERM: it woke during the moment that `Origin::of` had the socket in repair mode.
+            Err(libc::ECANCELED | libc::EAGAIN | libc::EINTR | libc::EPERM) => None,
             Err(code) => Some(Err(io::Error::from_raw_os_error(code))),
         })
     }
@@ -195,11 +196,15 @@ impl Link for UringLink {
         )
     }
 
+    fn is_sending(&self) -> bool {
+        self.sending.borrow().is_some()
+    }
+
     async fn quiesce(&self) -> bool {
         let mut received = self.held.take();
         if self.receiving.borrow().is_some() {
             // The cancellation might hit the send instead.
-            if self.sending.borrow().is_some() {
+            if self.is_sending() {
                 return false;
             }
             drop(self.cancel());

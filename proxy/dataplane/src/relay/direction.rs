@@ -161,7 +161,12 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
 
     fn admit(&mut self, kernel: &'s Kernel) -> Carrier {
         if self.lane.is_none() {
-            match kernel.admit(self.source.link.socket(), self.target.link.socket()) {
+            let (source, target) = (self.source.link.socket(), self.target.link.socket());
+            match self
+                .session
+                .origin(self.source)
+                .and_then(|origin| kernel.admit(source, origin, target))
+            {
                 Ok(lane) => self.lane = Some(lane.into()),
                 Err(AdmitError::Busy) => return Carrier::User,
                 Err(_) => return Carrier::UserForGood,

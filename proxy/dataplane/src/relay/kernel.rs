@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Waker};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use socket2::Socket;
+use tnsgate_loader::tcp::Origin;
 use tnsgate_loader::{AdmitError, Lane, Sockmap};
 use tokio::io::Interest;
 
@@ -84,12 +85,13 @@ impl Kernel {
     pub(super) fn admit<'s>(
         &'s self,
         source: &'s Socket,
+        origin: Origin,
         target: &'s Socket,
     ) -> Result<WatchedLane<'s>, AdmitError> {
         // Registered first, because a lane cannot be undone once data may have met it.
         let hangup = |slot| EpollEvent::new(EpollFlags::EPOLLRDHUP | EpollFlags::EPOLLET, slot);
         self.hangups.add(source, hangup(u64::MAX)).map_err(io::Error::from)?;
-        let lane = Lane::admit(&self.sockmap, source, target)
+        let lane = Lane::admit(&self.sockmap, source, origin, target)
             .inspect_err(|_| _ = self.hangups.delete(source))?;
         let mut bells = self.bells.borrow_mut();
         if bells.len() <= lane.slot() {

@@ -12,7 +12,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use serde::Serialize;
-use tnsgate_loader::tcp;
+use tnsgate_loader::AdmitError;
+use tnsgate_loader::tcp::{self, Origin};
 use tokio::time::{Instant, Sleep, sleep, timeout_at};
 
 use crate::link::Link;
@@ -56,6 +57,7 @@ struct Leg<'s, L> {
     shut: Cell<bool>,
     /// How the bytes that it receives are carried.
     carrier: Cell<Carrier>,
+    origin: Cell<Option<Origin>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,6 +113,7 @@ pub async fn relay<L: Link>(
         received,
         shut: false.into(),
         carrier: carrier.into(),
+        origin: None.into(),
     };
     let session = Session {
         worker,
@@ -190,6 +193,16 @@ impl<'s, L: Link> Session<'s, L> {
             (false, true) => self.client.check_alive(),
             _ => Ok(()),
         })
+    }
+
+    /// Both origins are read before the first lane opens, while the kernel writes to neither leg.
+    fn origin(&self, wanted: &Leg<L>) -> Result<Origin, AdmitError> {
+        for leg in [&self.client, &self.server].into_iter().filter(|leg| leg.origin.get().is_none())
+        {
+            let origin = if leg.link.is_sending() { None } else { Origin::of(leg.link.socket())? };
+            leg.origin.set(Some(origin.ok_or(AdmitError::Busy)?));
+        }
+        wanted.origin.get().ok_or(AdmitError::Busy)
     }
 
     fn set_carrier(&self, leg: &Leg<L>, carrier: Carrier) {
