@@ -125,10 +125,12 @@ impl ConnectReader {
     pub fn read(&mut self, input: &mut BytesMut) -> Result<Option<Connect>, ConnectError> {
         loop {
             match &mut self.0 {
-                State::Start => match input.first() {
-                    None => return Ok(None),
-                    Some(b'(') => self.0 = State::BareText { skipped: 0 },
-                    Some(_) => self.0 = State::Packet,
+                State::Start => match input[..] {
+                    [] | [_] => return Ok(None),
+                    // TLS, whose record length can end in the byte that means CONNECT.
+                    [0x16, 0x03, ..] => return Err(ConnectError::NotOracleNet),
+                    [b'(', ..] => self.0 = State::BareText { skipped: 0 },
+                    _ => self.0 = State::Packet,
                 },
                 State::BareText { skipped } => {
                     // The high byte of a CONNECT's length is below any character of text.

@@ -50,6 +50,11 @@ impl<'t> Descriptor<'t> {
         if text.len() > MAX_DESCRIPTOR {
             return Err(SyntaxError::TooLong);
         }
+        // C clients may count their string's terminator. A listener would stop reading there.
+        let (text, rest) = text.split_at(memchr::memchr(0, text).unwrap_or(text.len()));
+        if !rest.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace()) {
+            return Err(SyntaxError::Stray(text.len()));
+        }
         let literal = Parser { text, at: 0, escapes: false }.run();
         // A backslash escapes by the grammar, yet drivers send Windows paths unescaped. Take the
         // reading that parses, and never choose between two: the listener might choose the other.
@@ -70,9 +75,7 @@ impl<'t> Descriptor<'t> {
 
     /// The first pair with this key, at any depth.
     pub fn find(&self, key: &str) -> Option<Node<'_, 't>> {
-        (0..self.pairs.len())
-            .map(|index| Node { descriptor: self, index })
-            .find(|node| node.is(key))
+        self.root().find(key)
     }
 }
 
@@ -109,6 +112,13 @@ impl<'d, 't> Node<'d, 't> {
         })
     }
 
+    /// The first pair with this key: this one, or one at any depth inside it.
+    pub fn find(self, key: &str) -> Option<Self> {
+        (self.index..self.pair().next.into())
+            .map(|index| Node { index, ..self })
+            .find(|node| node.is(key))
+    }
+
     pub fn child(self, key: &str) -> Option<Self> {
         self.children().find(|child| child.is(key))
     }
@@ -128,12 +138,7 @@ impl Parser<'_> {
     fn run(mut self) -> Result<Pairs, SyntaxError> {
         let mut pairs = Pairs::new();
         self.pair(&mut pairs, 1)?;
-        // C clients may count their string's terminator.
-        match self.text[self.at..].iter().position(|byte| !byte.is_ascii_whitespace() && *byte != 0)
-        {
-            None => Ok(pairs),
-            Some(stray) => Err(SyntaxError::Stray(self.at + stray)),
-        }
+        if self.peek().is_ok() { Err(SyntaxError::Stray(self.at)) } else { Ok(pairs) }
     }
 
     fn pair(&mut self, pairs: &mut Pairs, depth: usize) -> Result<(), SyntaxError> {
@@ -176,8 +181,6 @@ impl Parser<'_> {
                 b')' => open -= 1,
                 b'(' => open += 1,
                 b'\\' if self.escapes => self.at += 1,
-                // A listener would stop reading here and see another descriptor than this one.
-                0 => return Err(SyntaxError::Stray(self.at)),
                 _ => {}
             }
             self.at += 1;
@@ -189,7 +192,7 @@ impl Parser<'_> {
         let quote = *self.text.get(self.at).filter(|byte| matches!(byte, b'"' | b'\''))?;
         let start = self.at + 1;
         let mut end = start;
-        while *self.text.get(end).filter(|byte| **byte != 0)? != quote {
+        while *self.text.get(end)? != quote {
             end += if self.escapes && self.text[end] == b'\\' { 2 } else { 1 };
         }
         self.text[end + 1..].trim_ascii_start().starts_with(b")").then(|| {

@@ -132,7 +132,7 @@ impl<'t> Request<'t> {
                     ["PROGRAM", "HOST", "USER"].map(|key| filled(pair.child(key)));
             } else if pair.key().is_empty() {
                 // Whether a listener looks into a nameless group is unknown.
-                if let Some(key) = ROUTING_KEYS.into_iter().find(|key| pair.child(key).is_some()) {
+                if let Some(key) = ROUTING_KEYS.into_iter().find(|key| pair.find(key).is_some()) {
                     return Err(RequestError::WrongForm(key));
                 }
             }
