@@ -16,6 +16,31 @@ impl HostPort {
     pub fn literal(&self) -> Option<SocketAddr> {
         self.host.parse::<IpAddr>().ok().map(|ip| SocketAddr::new(ip, self.port))
     }
+
+    /// Whether listeners on the two would compete for a connection.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        if self.port != other.port || self.port == 0 {
+            return false;
+        }
+        match (self.literal(), other.literal()) {
+            (Some(one), Some(other)) => {
+                covers(one.ip(), other.ip()) || covers(other.ip(), one.ip())
+            }
+            _ => self.host == other.host,
+        }
+    }
+}
+
+/// Whether a socket bound to `bound` takes connections to `local`, an address of its own host.
+pub(crate) fn covers(bound: IpAddr, local: IpAddr) -> bool {
+    let (bound, local) = (bound.to_canonical(), local.to_canonical());
+    bound == local || bound.is_unspecified() && (bound.is_ipv6() || local.is_ipv4())
+}
+
+impl From<SocketAddr> for HostPort {
+    fn from(address: SocketAddr) -> Self {
+        Self { host: address.ip().to_string(), port: address.port() }
+    }
 }
 
 impl fmt::Display for HostPort {

@@ -5,9 +5,7 @@ use crate::config::{Config, Database, Locality, Placement, Role};
 /// Indexes of databases, in groups. A group takes connections only while those before it cannot.
 pub fn tiers(config: &Config, placement: &Placement) -> Vec<Vec<usize>> {
     let mut tiers = vec![Vec::new(); 4];
-    let listed =
-        placement.preferred.clone().unwrap_or_else(|| (0..config.databases.len()).collect());
-    for index in listed {
+    for &index in placement.preferred.as_ref().unwrap_or(&config.pools[&placement.pool]) {
         if let Some(tier) = tier(config, placement, &config.databases[index]) {
             tiers[tier].push(index);
         }
@@ -18,9 +16,6 @@ pub fn tiers(config: &Config, placement: &Placement) -> Vec<Vec<usize>> {
 
 /// A replica in another region comes before the primary in this one.
 fn tier(config: &Config, placement: &Placement, database: &Database) -> Option<usize> {
-    if database.pool != placement.pool {
-        return None;
-    }
     let by_role = match (placement.role, database.role) {
         // What is written there is thrown away when it turns back into a standby.
         (None, Role::SnapshotStandby) => return None,

@@ -4,6 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
 
+use crate::address::covers;
+
 /// The proxy's own host.
 #[derive(Debug, Clone, Default)]
 pub struct Host {
@@ -25,9 +27,8 @@ pub enum Forbidden {
 impl Host {
     pub fn may_dial(&self, target: SocketAddr) -> Result<(), Forbidden> {
         let ip = reached(target.ip());
-        let receives = |listener: &SocketAddr| match listener.ip().to_canonical() {
-            any if any.is_unspecified() => self.owns(ip) && (any.is_ipv6() || ip.is_ipv4()),
-            bound => bound == ip,
+        let receives = |listener: &SocketAddr| {
+            covers(listener.ip(), ip) && (!listener.ip().is_unspecified() || self.owns(ip))
         };
         if self
             .listeners

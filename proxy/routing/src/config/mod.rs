@@ -27,6 +27,8 @@ pub struct Config {
     pub limits: Limits,
     pub listeners: Vec<Listener>,
     pub databases: Vec<Database>,
+    /// Indexes into `databases`, by the name of their pool.
+    pub pools: BTreeMap<Option<String>, Vec<usize>>,
     pub services: Vec<Service>,
     /// What is allowed but probably not meant.
     pub warnings: Vec<Finding>,

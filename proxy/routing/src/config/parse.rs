@@ -1,6 +1,6 @@
 //! The keys of the file, their defaults, and the rules between them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -57,13 +57,14 @@ impl Config {
                 limits: limits(&top)?,
                 listeners: Vec::new(),
                 databases: Vec::new(),
+                pools: BTreeMap::new(),
                 services: Vec::new(),
                 warnings: Vec::new(),
             },
             databases: HashMap::new(),
-            pools: BTreeMap::new(),
+            primaries: HashMap::new(),
             services: HashMap::new(),
-            placed: HashSet::new(),
+            has_database: HashMap::new(),
         };
         for database in at_least_one(&top, "database", "[database.NAME]", Item::entries)? {
             reader.database(database)?;
@@ -174,10 +175,10 @@ struct Reader {
     /// Indexes by lower-case name.
     databases: HashMap<String, usize>,
     services: HashMap<String, usize>,
-    /// The primaries of each pool.
-    pools: BTreeMap<Option<String>, Vec<usize>>,
-    /// Placements already known to have a database.
-    placed: HashSet<Placement>,
+    /// By pool.
+    primaries: HashMap<Option<String>, Vec<usize>>,
+    /// Remembered, because thousands of services may share one placement in a large pool.
+    has_database: HashMap<Placement, bool>,
 }
 
 impl Reader {
@@ -210,7 +211,8 @@ impl Reader {
         }
         let index = self.config.databases.len();
         self.databases.insert(database.name.to_ascii_lowercase(), index);
-        let primaries = self.pools.entry(database.pool.clone()).or_default();
+        self.config.pools.entry(database.pool.clone()).or_default().push(index);
+        let primaries = self.primaries.entry(database.pool.clone()).or_default();
         primaries.extend((database.role == Role::Primary).then_some(index));
         self.config.databases.push(database);
         Ok(())
@@ -237,12 +239,15 @@ impl Reader {
             lag.duration(Duration::ZERO..=HOUR * 24 * 30)?;
             self.config.warnings.push(lag.finding("`lag` has no effect: nothing measures it, so a standby serves however far behind it is"));
         }
-        if !self.placed.contains(&service.placement) {
-            if placement::tiers(&self.config, &service.placement).is_empty() {
-                self.config.warnings.push(item.finding(format!("no database has the role and region that `{}` needs, so its clients get ORA-12514", service.name)));
-            } else {
-                self.placed.insert(service.placement.clone());
-            }
+        let has_database = self
+            .has_database
+            .entry(service.placement.clone())
+            .or_insert_with(|| !placement::tiers(&self.config, &service.placement).is_empty());
+        if !*has_database {
+            self.config.warnings.push(item.finding(format!(
+                "no database has the role and region that `{}` needs, so its clients get ORA-12514",
+                service.name
+            )));
         }
         for name in service.names() {
             if let Some(other) = self.services.insert(name.clone(), self.config.services.len()) {
@@ -282,7 +287,7 @@ impl Reader {
             pool,
         };
         if let (Some(Role::Primary), [one, other, ..]) =
-            (placement.role, &self.pools[&placement.pool][..])
+            (placement.role, &self.primaries[&placement.pool][..])
         {
             let [one, other] = [one, other].map(|index| &self.config.databases[*index].name);
             return Err(section.finding("role", format!("`{one}` and `{other}` are both primary in this service's pool, so writes could go to either; give one a standby `role`, or a `pool` of its own")));
@@ -304,10 +309,10 @@ impl Reader {
 
     /// The pool that a service names, or else the only one it can mean.
     fn pool(&self, section: &Section, first_preferred: Option<Item>) -> Result<Option<String>> {
-        let named = || self.pools.keys().flatten().map(String::as_str);
+        let named = || self.config.pools.keys().flatten().map(String::as_str);
         if let Some(item) = section.get("pool") {
             let pool = Some(lower_name(item)?);
-            return if self.pools.contains_key(&pool) {
+            return if self.config.pools.contains_key(&pool) {
                 Ok(pool)
             } else {
                 Err(item.unknown("pool", item.name()?, named()))
@@ -316,8 +321,8 @@ impl Reader {
         if let Some(item) = first_preferred {
             return Ok(self.config.databases[self.find_database(item, item.name()?)?].pool.clone());
         }
-        match self.pools.first_key_value() {
-            Some((pool, _)) if self.pools.len() == 1 => Ok(pool.clone()),
+        match self.config.pools.first_key_value() {
+            Some((pool, _)) if self.config.pools.len() == 1 => Ok(pool.clone()),
             _ => Err(section.header.finding(format!(
                 "there are several pools, so say which one `{}` uses, as in pool = \"{}\"",
                 section.header.key,
@@ -357,10 +362,11 @@ impl Reader {
     fn listener(&mut self, item: Item) -> Result<()> {
         let section = subsection(item, LISTENER_KEYS)?;
         let address = address(section.required("address", "address = \"0.0.0.0:1521\"")?)?;
-        if address.port != 0 && self.config.listeners.iter().any(|other| other.address == address) {
+        let mut taken = self.config.listeners.iter().map(|other| &other.address);
+        if let Some(other) = taken.find(|other| other.overlaps(&address)) {
             return Err(section.finding(
                 "address",
-                format!("two listeners have the address {address}; remove one"),
+                format!("the listeners on {other} and {address} would share clients; remove one (0.0.0.0 takes all of IPv4, and [::] takes IPv4 too)"),
             ));
         }
         let protocol = section.optional("protocol", Item::keyword)?.unwrap_or(Protocol::Tns);

@@ -140,9 +140,9 @@ impl<'s> Item<'s> {
             .collect();
         items.sort_by_key(|item| item.offset);
         let mut seen = HashSet::new();
-        match items.iter().find(|item| !seen.insert(item.key.to_ascii_lowercase())) {
+        match items.iter().find(|item| !seen.insert(item.key.trim().to_ascii_lowercase())) {
             Some(twin) => Err(twin.finding(format!(
-                "`{}` appears twice, as letter case does not count; remove one",
+                "`{}` appears twice, as letter case does not count; spell both alike, or remove one",
                 twin.key
             ))),
             None => Ok(items),
@@ -242,13 +242,19 @@ impl<'s> Item<'s> {
 
     /// Oracle writes `PHYSICAL STANDBY` in views and `PHYSICAL_STANDBY` in commands.
     pub(super) fn keyword<K: Keyword>(self) -> Result<K> {
-        let text = self.text()?;
+        let words = || K::WORDS.iter().map(|(word, _)| *word);
+        let text = self.text().map_err(|_| {
+            self.must_be(&format!(
+                "one of these, in quotes: {}",
+                Vec::from_iter(words()).join(", ")
+            ))
+        })?;
         let word = text.to_ascii_lowercase().replace([' ', '-'], "_");
         K::WORDS
             .iter()
             .find(|(known, _)| *known == word)
             .map(|(_, keyword)| *keyword)
-            .ok_or_else(|| self.unknown(self.key, text, K::WORDS.iter().map(|(word, _)| *word)))
+            .ok_or_else(|| self.unknown(self.key, text, words()))
     }
 
     pub fn unknown<'k>(
