@@ -21,7 +21,7 @@ pub struct Door {
 }
 
 impl Door {
-    /// `replacing` says that this process already listens on the port.
+    /// `replacing` says that this process already listens on an address that overlaps.
     pub fn bind(
         settings: &Listener,
         address: SocketAddr,
@@ -31,6 +31,10 @@ impl Door {
         let bind = |address: SocketAddr, shared: bool| {
             let socket =
                 Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+            if address.is_ipv6() {
+                // Whatever net.ipv6.bindv6only says, since the checks on addresses count on it.
+                socket.set_only_v6(false)?;
+            }
             socket.set_reuse_address(true)?;
             socket.set_reuse_port(shared)?;
             socket.bind(&address.into()).map(|()| socket)

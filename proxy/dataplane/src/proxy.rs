@@ -10,7 +10,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tnsgate_control::{InstanceStatus, Status, Traffic};
 use tnsgate_routing::config::{FastPath, Io, Listener, Process};
 use tnsgate_routing::trust::Host;
-use tnsgate_routing::{Config, Table};
+use tnsgate_routing::{Config, HostPort, Table};
 
 use crate::link::{EpollLink, Link, UringLink};
 use crate::listen::Door;
@@ -119,7 +119,8 @@ impl Proxy {
             .into_iter()
             .min_by_key(|address| address.is_ipv6())
             .context("the name has no address")?;
-        let replacing = self.doors.iter().any(|door| door.address.port() == address.port());
+        let replacing =
+            self.doors.iter().any(|door| HostPort::from(door.address).overlaps(&address.into()));
         let door =
             Door::bind(listener, address, self.workers.len(), replacing).map_err(|error| {
                 match error.kind() {

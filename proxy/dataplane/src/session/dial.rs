@@ -127,10 +127,7 @@ pub async fn dial<L: Link>(
             let is_last = index + 1 == addresses.len() && !selection.has_alternative();
             let until =
                 if is_last { deadline } else { deadline.min(started + limits.instance_timeout) };
-            let failure = match timeout_at(until, dialler.attempt::<L>(candidate, address))
-                .await
-                .unwrap_or(Err(Failure::Silent))
-            {
+            let failure = match dialler.attempt::<L>(candidate, address, until).await {
                 Ok((link, reached, for_client)) => {
                     if endpoint.served() {
                         shared.announce_up(endpoint);
@@ -151,6 +148,7 @@ pub async fn dial<L: Link>(
             if failure.ora() == Some(ora::UNKNOWN_SERVICE) {
                 selection.route.exclude(candidate, shared.uptime());
             }
+            let was_refused = failure.ora().is_some();
             // Silence during what was left of the client's time proves nothing.
             let was_hurried = matches!(failure, Failure::Silent)
                 && until - started < limits.instance_timeout.min(limits.connect_timeout / 2);
@@ -158,7 +156,8 @@ pub async fn dial<L: Link>(
             if down.is_some() {
                 endpoint.demote(address);
             }
-            if Instant::now() >= deadline || down.is_none() && refusal != ora::NO_HANDLER {
+            // Its other addresses lead to the same answer.
+            if was_refused || Instant::now() >= deadline {
                 break;
             }
         }
@@ -180,16 +179,18 @@ struct Dialler<'d> {
 }
 
 impl Dialler<'_> {
-    /// The connection, the address that it finally reached, and its ACCEPT.
+    /// The connection, the address that it finally reached, and its ACCEPT. Each hop is timed
+    /// apart, so that silence is blamed on the listener that kept it.
     async fn attempt<L: Link>(
         &self,
         candidate: &Candidate,
         mut address: SocketAddr,
+        until: Instant,
     ) -> Result<(L, SocketAddr, BytesMut), Failure> {
         self.shared.host.load().may_dial(address)?;
         let Opening::OracleNet { connect, request, implied_service } = self.opening else {
             let link: L = open(address, Protocol::Tcp)?;
-            link.send([]).await?;
+            answer_by(until, link.send([])).await?;
             return Ok((link, address, BytesMut::new()));
         };
         let mut handshake =
@@ -197,12 +198,13 @@ impl Dialler<'_> {
                 Some(service) => connect.with_descriptor(request.naming_service(service))?,
                 None => connect.clone(),
             });
-        let mut answer = converse::<L>(address, &mut handshake).await?;
+        let mut answer = answer_by(until, converse::<L>(address, &mut handshake)).await?;
         loop {
             match answer {
                 Answer::Accepted(link, accept) => return Ok((link, address, accept)),
                 Answer::Redirected(target) => {
-                    let followed = self.follow(address, &target, &mut handshake).await;
+                    let followed =
+                        answer_by(until, self.follow(address, &target, &mut handshake)).await;
                     (address, answer) =
                         followed.map_err(|failure| Failure::Redirected(target, failure.into()))?;
                 }
@@ -233,6 +235,13 @@ impl Dialler<'_> {
         }
         Err(failure)
     }
+}
+
+async fn answer_by<T, E: Into<Failure>>(
+    deadline: Instant,
+    step: impl Future<Output = Result<T, E>>,
+) -> Result<T, Failure> {
+    timeout_at(deadline, step).await.map_err(|_| Failure::Silent)?.map_err(Into::into)
 }
 
 enum Answer<L> {
