@@ -119,7 +119,8 @@ pub fn together(
     std::thread::scope(|scope| {
         let one = scope.spawn(one);
         let other = other();
-        one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(other)
+        // The reader's complaint first: a writer fails only because its reader gave up.
+        other.and(one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 

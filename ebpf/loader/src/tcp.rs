@@ -102,6 +102,16 @@ pub(crate) fn widen_send_buffer(socket: &Socket, bytes: usize) -> io::Result<()>
     Ok(())
 }
 
+/// Stops a receive buffer that has grown past `bytes` there. Without privilege the kernel may
+/// choose less.
+pub fn cap_receive_buffer(socket: &Socket, bytes: usize) -> io::Result<()> {
+    if socket.recv_buffer_size()? <= bytes {
+        return Ok(());
+    }
+    set(socket, SOL_SOCKET, libc::SO_RCVBUFFORCE, (bytes / 2) as c_int)
+        .or_else(|_| socket.set_recv_buffer_size(bytes / 2))
+}
+
 pub(crate) fn send_buffer_room(socket: &Socket) -> io::Result<u64> {
     let memory = get::<[u32; 6]>(socket, SOL_SOCKET, libc::SO_MEMINFO)?;
     Ok(memory[libc::SK_MEMINFO_SNDBUF as usize]

@@ -19,7 +19,7 @@ use tokio::task::{JoinSet, spawn_local};
 use tokio::time::sleep;
 
 use crate::link::{Link, watch};
-use crate::relay::{Kernel, Policy};
+use crate::relay::{Conduit, Kernel, Policy};
 use crate::session;
 use crate::shared::Shared;
 
@@ -33,6 +33,8 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 pub struct Worker {
     pub shared: Arc<Shared>,
     pub kernel: Option<Kernel>,
+    /// Without one, bulk data is copied.
+    pub conduit: Option<Conduit>,
     pub traffic: RefCell<Traffic>,
 }
 
@@ -102,8 +104,14 @@ impl Drop for Handle {
 }
 
 async fn serve<L: Link>(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>) {
-    let new_worker =
-        |kernel| Rc::new(Worker { shared: shared.clone(), kernel, traffic: RefCell::default() });
+    let new_worker = |kernel| {
+        Rc::new(Worker {
+            shared: shared.clone(),
+            kernel,
+            conduit: Conduit::new().ok(),
+            traffic: RefCell::default(),
+        })
+    };
     let mut worker = new_worker(None);
     let mut acceptors = JoinSet::new();
     while let Some(command) = inbox.recv().await {

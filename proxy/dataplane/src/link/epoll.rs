@@ -9,7 +9,7 @@ use socket2::Socket;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::{Chunk, Link, watch};
+use super::{Appetite, Chunk, Link, watch};
 
 const READS: Interest = Interest::READABLE.add(Interest::PRIORITY);
 
@@ -43,7 +43,7 @@ impl EpollLink {
     }
 
     fn try_send(&self, mut chunk: Chunk) {
-        match chunk.send_to(&self.socket) {
+        match chunk.send_to(&self.socket, 0) {
             Ok(true) => {}
             Ok(false) => self.unsent.set(Some(chunk.compact())),
             Err(error) => self.send_error.set(error.raw_os_error()),
@@ -76,11 +76,11 @@ impl Link for EpollLink {
         &self.socket
     }
 
-    fn poll_recv(&self, cx: &mut Context<'_>) -> Poll<io::Result<Chunk>> {
+    fn poll_recv(&self, cx: &mut Context<'_>, appetite: Appetite) -> Poll<io::Result<Chunk>> {
         let fd = self.registered(cx, READS)?;
         loop {
             let mut readiness = ready!(fd.poll_read_ready(cx))?;
-            let mut chunk = Chunk::large();
+            let mut chunk = if appetite == Appetite::All { Chunk::large() } else { Chunk::head() };
             match chunk.recv_from(&self.socket) {
                 Ok(()) => {
                     // A short read has emptied the socket, unless it stopped at an urgent byte.

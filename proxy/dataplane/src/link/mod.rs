@@ -16,6 +16,14 @@ pub use epoll::EpollLink;
 pub use uring::UringLink;
 pub use watch::watch;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Appetite {
+    /// All that is there, up to a large buffer.
+    All,
+    /// A few bytes. If they fill the chunk, the caller takes the rest from the socket itself.
+    Head,
+}
+
 /// A non-blocking TCP socket, used by one task. What is in flight belongs to the link and not to
 /// a future, so dropping a future loses nothing.
 pub trait Link: Sized + 'static {
@@ -30,7 +38,7 @@ pub trait Link: Sized + 'static {
     fn socket(&self) -> &Socket;
 
     /// An empty chunk is the end of the stream. Urgent bytes are left out.
-    fn poll_recv(&self, cx: &mut Context<'_>) -> Poll<io::Result<Chunk>>;
+    fn poll_recv(&self, cx: &mut Context<'_>, appetite: Appetite) -> Poll<io::Result<Chunk>>;
 
     /// Only when flushed. Any chunk, an empty one too, waits for the connection to be made.
     fn start_send(&self, chunk: Chunk);
@@ -59,7 +67,7 @@ pub trait Link: Sized + 'static {
     async fn recv_into(&self, input: &mut bytes::BytesMut) -> io::Result<()> {
         let chunk = poll_fn(|cx| {
             let _ = self.poll_flush(cx)?;
-            self.poll_recv(cx)
+            self.poll_recv(cx, Appetite::All)
         });
         let chunk = chunk.await?;
         input.extend_from_slice(&chunk);

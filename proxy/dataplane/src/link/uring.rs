@@ -14,10 +14,8 @@ use socket2::{Domain, Socket, Type};
 use tnsgate_loader::tcp;
 use tokio_uring::{InFlightOneshot, OneshotOutputTransform, UnsubmittedOneshot};
 
-use super::{Chunk, Link};
+use super::{Appetite, Chunk, Link};
 
-/// What a waiting read holds. A longer message is finished with a direct call.
-const SMALL: usize = 512;
 /// Up to here a send joins the next batch. Above it, copying costs more than the call.
 const MAX_BATCHED: usize = 32 << 10;
 const SUBMISSION_ENTRIES: u32 = 1024;
@@ -62,11 +60,9 @@ impl UringLink {
     }
 
     fn submit_recv(&self) -> Operation {
-        let mut chunk = Chunk::from(Vec::with_capacity(SMALL));
-        self.submit(
-            opcode::Recv::new(self.fd(), chunk.bytes.as_mut_ptr(), SMALL as u32).build(),
-            chunk,
-        )
+        let mut chunk = Chunk::head();
+        let room = chunk.bytes.capacity() as u32;
+        self.submit(opcode::Recv::new(self.fd(), chunk.bytes.as_mut_ptr(), room).build(), chunk)
     }
 
     fn submit_send(&self, chunk: Chunk) -> Operation {
@@ -102,6 +98,7 @@ impl UringLink {
         })
     }
 
+    /// A waiting read holds only a small buffer, so a longer message is finished with a direct call.
     fn with_the_rest(&self, start: Chunk) -> Chunk {
         let mut chunk = Chunk::large();
         chunk.bytes.extend_from_slice(&start);
@@ -153,14 +150,14 @@ impl Link for UringLink {
         &self.socket
     }
 
-    fn poll_recv(&self, cx: &mut Context<'_>) -> Poll<io::Result<Chunk>> {
+    fn poll_recv(&self, cx: &mut Context<'_>, appetite: Appetite) -> Poll<io::Result<Chunk>> {
         loop {
             let received = match self.held.take() {
                 None => ready!(self.poll_received(cx)),
                 held => held,
             };
             match received {
-                Some(Ok(chunk)) if chunk.len() == SMALL => {
+                Some(Ok(chunk)) if appetite == Appetite::All && chunk.is_full() => {
                     return Poll::Ready(Ok(self.with_the_rest(chunk)));
                 }
                 Some(received) => return Poll::Ready(received),
@@ -170,7 +167,8 @@ impl Link for UringLink {
     }
 
     fn start_send(&self, mut chunk: Chunk) {
-        let done = if chunk.len() > MAX_BATCHED { chunk.send_to(&self.socket) } else { Ok(false) };
+        let done =
+            if chunk.len() > MAX_BATCHED { chunk.send_to(&self.socket, 0) } else { Ok(false) };
         match done {
             Ok(true) => {}
             Ok(false) => *self.sending.borrow_mut() = Some(self.submit_send(chunk)),

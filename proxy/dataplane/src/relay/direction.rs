@@ -9,18 +9,23 @@ use std::time::Duration;
 use tnsgate_loader::{AdmitError, tcp};
 use tokio::time::sleep;
 
+use super::conduit::Poured;
 use super::kernel::WatchedLane;
-use super::{Broken, Carrier, Kernel, Leg, Session};
-use crate::link::{Chunk, Link};
+use super::{Broken, Carrier, Conduit, Kernel, Leg, Session};
+use crate::link::{Appetite, Chunk, Link};
 
-/// A chunk this long is written out before the next is read, and other sessions get a turn.
+/// From this length on a pipe beats a copy, and a chunk is written out before the next is read.
 const BULK: usize = 32 << 10;
+/// Linux may grow one to 32 MiB, all of which a stopped reader would leave full.
+const MAX_RECEIVE_BUFFER: usize = 8 << 20;
 
 pub(super) struct Direction<'d, 's, L: Link> {
     session: &'d Session<'s, L>,
     source: &'d Leg<'s, L>,
     target: &'d Leg<'s, L>,
     lane: Option<Box<WatchedLane<'s>>>,
+    /// Chunks for which to go on expecting bulk. A long reply often ends with a short piece.
+    bulk_credit: u8,
 }
 
 impl<'d, 's, L: Link> Direction<'d, 's, L> {
@@ -29,7 +34,7 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
         source: &'d Leg<'s, L>,
         target: &'d Leg<'s, L>,
     ) -> Self {
-        Self { session, source, target, lane: None }
+        Self { session, source, target, lane: None, bulk_credit: 0 }
     }
 
     /// Until the source's stream has ended and the target has been told so.
@@ -87,29 +92,59 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
             if self.source.carrier.get() == Carrier::User && self.session.pace.is_idle() {
                 return Poll::Ready(Ok(None));
             }
+            let appetite = if self.conduit().is_some() { Appetite::Head } else { Appetite::All };
             self.source
                 .link
-                .poll_recv(cx)
+                .poll_recv(cx, appetite)
                 .map(|received| received.map(Some).map_err(|error| self.source.broken(error)))
         })
     }
 
+    /// `splice` cannot see what the verdict has passed, so a lane's bulk is copied.
+    fn conduit(&self) -> Option<&'s Conduit> {
+        self.session.worker.conduit.as_ref().filter(|_| self.bulk_credit > 0 && self.lane.is_none())
+    }
+
     async fn forward(&mut self, mut chunk: Chunk) -> Result<(), Broken> {
+        if self.target.link.is_sending() {
+            self.cap_receive_buffer()?;
+        }
         self.catch_up().await?;
         if let Some(watched) = &mut self.lane {
             watched.lane.take(&mut chunk.bytes);
         }
-        let (worker, len) = (self.session.worker, chunk.len());
+        let (mut len, mut taken) = (chunk.len(), Ok(0));
+        if let Some(conduit) = self.conduit().filter(|_| chunk.is_full()) {
+            Poured { taken, rest: chunk } =
+                conduit.pour(chunk, self.source.link.socket(), self.target.link.socket());
+            len += taken.as_ref().unwrap_or(&0);
+        }
+        if !chunk.is_empty() {
+            self.target.link.start_send(chunk);
+        }
+        self.count(len);
+        taken.map_err(|error| self.source.broken(error))?;
+        if len >= BULK {
+            self.cap_receive_buffer()?;
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, len: usize) {
+        let worker = self.session.worker;
+        self.bulk_credit = if len >= BULK { 2 } else { self.bulk_credit.saturating_sub(1) };
         self.source.received.update(|total| total + len as u64);
         worker.traffic.borrow_mut().bytes.user += len as u64;
         if let Some(kernel) = &worker.kernel {
             self.session.pace.observe(kernel.policy, len);
         }
-        self.target.link.start_send(chunk);
-        if len >= BULK {
-            self.flush().await?;
-        }
-        Ok(())
+    }
+
+    /// The buffer grows only during a read, and fills only while this task waits on the target.
+    fn cap_receive_buffer(&self) -> Result<(), Broken> {
+        tcp::cap_receive_buffer(self.source.link.socket(), MAX_RECEIVE_BUFFER)
+            .map_err(|error| self.source.broken(error))
     }
 
     async fn flush(&self) -> Result<(), Broken> {

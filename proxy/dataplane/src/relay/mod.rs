@@ -1,5 +1,6 @@
 //! An established session: two directions, and how they end.
 
+mod conduit;
 mod direction;
 mod kernel;
 mod pace;
@@ -18,6 +19,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout_at};
 
 use crate::link::Link;
 use crate::worker::Worker;
+pub use conduit::Conduit;
 use direction::Direction;
 pub use kernel::Kernel;
 use pace::Pace;
