@@ -61,7 +61,14 @@ impl<'s> Source<'s> {
         })?;
         let (table, errors) = DeTable::parse_recoverable(text);
         let first_error = errors.first().map(|error| {
-            lines.finding(error.span().map_or(0, |span| span.start), error.message().into())
+            let mut finding =
+                lines.finding(error.span().map_or(0, |span| span.start), error.message().into());
+            let line = finding.line.and_then(|line| text.lines().nth(line - 1));
+            if let Some(lookalike) = line.unwrap_or_default().chars().find(is_lookalike) {
+                let code = u32::from(lookalike);
+                finding.message += &format!("; retype U+{code:04X} as a plain space or quote");
+            }
+            finding
         });
         Ok((Self { root: DeValue::Table(table.into_inner()), lines }, first_error))
     }
@@ -265,6 +272,11 @@ impl<'s> Item<'s> {
     ) -> Finding {
         self.finding(format!("unknown {kind} `{}`; {}", name.escape_debug(), suggest(name, known)))
     }
+}
+
+/// What web pages and word processors put for a space or a quote.
+fn is_lookalike(c: &char) -> bool {
+    !c.is_ascii() && c.is_whitespace() || "‘’“”".contains(*c)
 }
 
 fn suggest<'k>(wrong: &str, known: impl Iterator<Item = &'k str>) -> String {

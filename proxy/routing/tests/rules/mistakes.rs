@@ -35,6 +35,8 @@ fn at_the_top() {
         ("workers = '2'", "without quotes"),
         ("io = 'io_uring'", "uring"),
         ("io = epoll", "quote"),
+        ("io\u{a0}= 'epoll'", "retype U+00A0"),
+        ("io = “epoll”", "retype U+201C"),
         ("fast_path = true", "auto, splice, sockmap, off"),
         ("region = 'far east'", "without spaces"),
         ("region = ''", "some text"),
