@@ -1,1 +1,27 @@
-//! End to end.
+//! Routing end to end: the real binary, between simulated clients and listeners.
+#![allow(clippy::unwrap_used, reason = "a panic fails the test")]
+
+#[path = "../support/captures.rs"]
+mod captures;
+#[macro_use]
+#[path = "../support/gate.rs"]
+mod gate;
+#[path = "../support/packets.rs"]
+mod packets;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod addresses;
+mod bad_input;
+mod commands;
+mod failover;
+mod handshake;
+mod log;
+mod modes;
+mod names;
+mod peers;
+mod recordings;
+mod redirects;
+mod reload;
+mod script;
+mod site;
