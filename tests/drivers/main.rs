@@ -1,1 +1,35 @@
-//! End to end.
+//! Oracle's own drivers, through the proxy to stand-in databases.
+#![allow(clippy::unwrap_used, reason = "a panic fails the test")]
+
+#[macro_use]
+#[path = "../support/gate.rs"]
+mod gate;
+#[path = "../support/packets.rs"]
+mod packets;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cases;
+mod driver;
+mod standin;
+mod tools;
+
+macro_rules! with_each_driver {
+    ($($module:ident: $driver:ident),+) => {$(
+        mod $module {
+            use crate::cases::*;
+            on_each_io! {
+                crate::driver::Driver::$driver;
+                fetches_in_user_space,
+                fetches_on_the_sockmap,
+                fetches_on_the_default_path,
+                never_sees_resend_or_redirect,
+                never_sees_failing_instances,
+                moves_to_its_next_address_when_refused,
+                shows_why_it_was_refused,
+            }
+        }
+    )+};
+}
+
+with_each_driver!(python: Python, node: Node, rust: Rust);
