@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Every check and test. What cannot run here is skipped and listed; with CI set, that is a failure.
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+
+python_tools=target/tools/venv/bin
+tsc=tests/drivers/node/node_modules/.bin/tsc
+test_log=target/tools/tests.log
+failed=()
+skipped=()
+
+step() {
+    printf '\n== %s\n' "$*"
+    "$@" || failed+=("$*")
+}
+
+optional_step() {
+    if command -v "$1" >/dev/null; then step "$@"; else skipped+=("${1##*/}: not installed"); fi
+}
+
+tests() {
+    mkdir -p "${test_log%/*}"
+    cargo test --locked --workspace --no-fail-fast 2>&1 | tee $test_log
+}
+
+demo() {
+    cargo build --locked --workspace && cargo run --locked --quiet --bin tnsgate-loadgen -- demo
+}
+
+step bash tests/install.sh
+step cargo fmt --all --check
+step cargo clippy --locked --workspace --all-targets -- -D warnings
+if command -v bpf-linker >/dev/null && command -v llvm-objcopy-22 >/dev/null; then
+    step bash ebpf/build.sh --check
+else
+    skipped+=("ebpf/build.sh --check: needs llvm-22-dev and bpf-linker")
+fi
+optional_step shellcheck .ci/run ebpf/*.sh tests/*.sh
+optional_step $python_tools/ruff format --check tests
+optional_step $python_tools/ruff check tests
+optional_step $python_tools/mypy tests/drivers/python
+optional_step $tsc --project tests/drivers/node
+step tests
+step demo
+
+mapfile -t -O ${#skipped[@]} skipped < <(
+    sed -n 's/.*SKIPPED .*: needs /tests that need /p' $test_log | sort | uniq -c | sed 's/^ *//'
+)
+echo
+awk '/^test result:/ { passed += $4; failed += $6 }
+     /SKIPPED / { skipped++ }
+     END { printf "tests: %d passed, %d failed, %d skipped\n", passed - skipped, failed, skipped }' \
+    $test_log
+for what in "${skipped[@]}"; do echo "SKIPPED $what"; done
+for what in "${failed[@]}"; do echo "FAILED $what"; done
+[[ ${#failed[@]} == 0 && (${#skipped[@]} == 0 || -z ${CI:-}) ]]
