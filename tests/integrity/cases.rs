@@ -9,6 +9,7 @@ use socket2::SockRef;
 use tnsgate_loadgen::netns::{END_INTERFACE, PROXY_TO_CLIENT, PROXY_TO_SERVER};
 use tnsgate_loadgen::process::Signal;
 
+use crate::leaks::flows_in_maps;
 use crate::rig::{Rig, Session, lose};
 use crate::stream::{End, together, transfer};
 use crate::support::{PATIENCE, eventually};
@@ -61,6 +62,25 @@ pub fn small_and_large_messages_in_turns(rig: &mut Rig) -> Result<()> {
             )
         })
     })?;
+    rig.finish(session).map(drop)
+}
+
+/// The way out is taken in mid-stream, while the other direction chats on.
+pub fn bulk_leaves_the_map_and_chat_returns(rig: &mut Rig) -> Result<()> {
+    let session = rig.session()?;
+    let mut left = 0;
+    for turn in 0..30 {
+        let (from, to) = session.directions()[turn % 2];
+        rig.by_the_path(200, || session.chat(1))?;
+        let chat = || (0..100).try_for_each(|_| transfer(to, from, 50));
+        together(chat, || (0..4).try_for_each(|_| transfer(from, to, MB)))?;
+        left += u32::from(flows_in_maps(rig.proxy.pid())? == 1);
+        rig.settle(&session)?;
+    }
+    ensure!(
+        if rig.path.fast_path == "auto" { left >= 15 } else { left == 0 },
+        "bulk left the map {left} times"
+    );
     rig.finish(session).map(drop)
 }
 

@@ -78,7 +78,7 @@ fn field(text: &str, name: &str) -> Option<u64> {
 }
 
 /// Asks the kernel. A socket leaves the socket maps by closing, so descriptors account for those.
-fn flows_in_maps(pid: u32) -> Result<usize> {
+pub fn flows_in_maps(pid: u32) -> Result<usize> {
     let infos = fs::read_dir(format!("/proc/{pid}/fdinfo"))?
         .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
     let hashes = infos.filter(|info| field(info, "map_type:") == Some(MapType::Hash as u64));

@@ -19,7 +19,8 @@ macro_rules! on_every_path {
                 uring_sockmap "uring" "sockmap" false,
                 epoll_sockmap "epoll" "sockmap" false,
                 plain_tcp_sockmap "uring" "sockmap" true,
-                default "auto" "auto" false);
+                default "auto" "auto" false,
+                epoll_default "epoll" "auto" false);
         }
     )+};
     (@paths $module:ident::$case:ident: $($name:ident $io:literal $fast_path:literal $plain:literal),+) => {$(
@@ -36,6 +37,7 @@ macro_rules! on_every_path {
 on_every_path! {
     cases::data_in_flight_during_the_hand_off,
     cases::small_and_large_messages_in_turns,
+    cases::bulk_leaves_the_map_and_chat_returns,
     cases::a_long_reply_then_close,
     cases::half_close,
     cases::a_reset,

@@ -29,6 +29,8 @@ pub struct Flow {
     pub next_seq: Word,
     /// The sequence number of the latest urgent byte announced.
     pub urgent_seq: Word,
+    /// The sequence number after the furthest segment that the filter has seen.
+    pub seen_seq: Word,
     /// Where urgent bytes lie among the passed ones: a ring, by `urgent_found`.
     pub urgent_offsets: [Word; URGENT_MARKS],
     pub urgent_found: Word,
@@ -47,6 +49,8 @@ pub struct Flow {
     /// Longer segments are passed.
     pub max_segment: Word,
     pub urgent_removed: Word,
+    /// While set, the filter drops data before TCP sees it, and the peer sends it again.
+    pub barred: Word,
 }
 
 #[repr(u32)]
@@ -66,6 +70,26 @@ pub enum Verdict {
 }
 
 impl Flow {
+    /// Notes a segment that takes up sequence numbers, and says whether TCP may have it.
+    #[inline(always)]
+    pub fn screen(&self, seq: u32, len: u32, urgent_pointer: Option<u16>) -> bool {
+        let end = seq.wrapping_add(len);
+        // Before the look at `barred`: user space sets that first, and then looks here.
+        if is_after(end, self.seen_seq.get() as u32) {
+            self.seen_seq.set(end);
+        }
+        if let Some(pointer) = urgent_pointer {
+            self.urgent_seq.set(seq.wrapping_add(pointer.saturating_sub(1).into()));
+        }
+        self.barred.get() == 0
+    }
+
+    /// Whether nothing is between the filter and user space's last read.
+    pub fn is_empty(&self) -> bool {
+        !is_after(self.seen_seq.get() as u32, self.next_seq.get() as u32)
+            && self.passed.get() == self.consumed.get()
+    }
+
     /// How many bytes at the front of a segment were seen before. The kernel hands over a partly
     /// overlapping retransmission whole.
     #[inline(always)]
@@ -145,6 +169,7 @@ impl Flow {
             &self.credit,
             &self.refill_at,
             &self.urgent_removed,
+            &self.barred,
         ] {
             field.set(0_u64);
         }
@@ -156,4 +181,9 @@ impl Flow {
             .into_iter()
             .find(|known| *known as u64 == fault)
     }
+}
+
+#[inline(always)]
+fn is_after(seq: u32, other: u32) -> bool {
+    seq.wrapping_sub(other) as i32 > 0
 }

@@ -26,12 +26,13 @@ pub enum AdmitError {
     Maps(#[from] LoadError),
 }
 
-/// Once admitted, the source stays under the verdict until it closes. Without credit the verdict
-/// passes everything, and user space relays as before.
+/// Without credit the verdict passes everything, and user space relays as before. A lane may be
+/// dropped only when its sockets are about to close, or after it has left.
 pub struct Lane<'s> {
     sockmap: &'s Sockmap,
     slot: usize,
     source: &'s Socket,
+    origin: Origin,
     target: &'s Socket,
     /// What the target would have been written if nothing had been redirected.
     written_by_user: u64,
@@ -51,25 +52,62 @@ impl<'s> Lane<'s> {
     ) -> Result<Self, AdmitError> {
         let written_by_user = tcp::written_exactly(target)?.ok_or(AdmitError::Busy)?;
         let slot = sockmap.reserve(source.cookie()?).ok_or(AdmitError::Full)?;
-        let lane = Self { sockmap, slot, source, target, written_by_user, arrived: 0, read: 0 };
+        let lane =
+            Self { sockmap, slot, source, origin, target, written_by_user, arrived: 0, read: 0 };
         lane.flow().reset();
         // Otherwise TCP skips urgent bytes behind the verdict's back, and hides what follows one.
         source.set_out_of_band_inline(true)?;
-        if let Err(error) = lane.enter(origin) {
-            source.set_out_of_band_inline(false)?;
+        if let Err(error) = lane.enter() {
+            lane.restore_source()?;
             return Err(error);
         }
         Ok(lane)
     }
 
-    fn enter(&self, origin: Origin) -> Result<(), AdmitError> {
+    fn enter(&self) -> Result<(), AdmitError> {
+        self.flow().seen_seq.set(self.origin.next_seq(self.source)?);
         // The filter must be watching before the queue is seen empty.
         self.sockmap.announce(self.slot).map_err(LoadError::from)?;
         self.sockmap.attach_filter(self.source)?;
-        let next_seq = origin.next_seq_if_drained(self.source)?.ok_or(AdmitError::Busy)?;
+        let next_seq = self.origin.next_seq_if_drained(self.source)?.ok_or(AdmitError::Busy)?;
         self.flow().next_seq.set(next_seq);
         tcp::widen_send_buffer(self.target, SEND_BUFFER)?;
         Ok(self.sockmap.insert(self.slot, self.source, self.target).map_err(LoadError::from)?)
+    }
+
+    /// Takes the sockets out of the maps, if no byte is on its way; says whether it did. The lane
+    /// must have no credit, [`Self::has_arrived`] must hold, and neither socket may have a write
+    /// waiting. After an error the stream is not whole.
+    pub fn leave(&self) -> io::Result<bool> {
+        let flow = self.flow();
+        if !flow.is_empty() {
+            return Ok(false);
+        }
+        // Removal takes no socket lock, and a segment that meets it is acknowledged and then lost. For
+        // these microseconds it is better lost before it is acknowledged.
+        flow.barred.set(true);
+        let left = self.leave_barred();
+        flow.barred.set(false);
+        left
+    }
+
+    fn leave_barred(&self) -> io::Result<bool> {
+        let next_seq = self.origin.next_seq_if_drained(self.source)?;
+        if !self.flow().is_empty() || next_seq != Some(self.flow().next_seq.get() as u32) {
+            return Ok(false);
+        }
+        self.sockmap.remove(self.slot).map_err(io::Error::other)?;
+        if Some(self.origin.next_seq(self.source)?) != next_seq {
+            return Err(io::Error::other("sockmap: data got past the filter while leaving"));
+        }
+        self.restore_source().map(|()| true)
+    }
+
+    fn restore_source(&self) -> io::Result<()> {
+        self.source.set_out_of_band_inline(false)?;
+        // It fails only if there is none.
+        let _ = self.source.detach_filter();
+        Ok(())
     }
 
     pub(crate) fn flow(&self) -> &'s Flow {

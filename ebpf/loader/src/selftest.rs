@@ -23,11 +23,12 @@ pub enum SelfTestError {
 type Check = fn(&mut Lane, &Rig) -> io::Result<bool>;
 
 pub fn self_test() -> Result<(), SelfTestError> {
-    let checks: [(&str, Check); 4] = [
+    let checks: [(&str, Check); 5] = [
         ("overlapping retransmissions", trims_an_overlap),
         ("a full send buffer", survives_partial_sends),
         ("urgent data", finds_an_urgent_byte),
         ("data passed to user space", passes_data_before_the_end),
+        ("leaving the map", leaves_the_socket_as_it_was),
     ];
     let sockmap = Sockmap::load(checks.len() as u32)?;
     checks.into_iter().try_for_each(|(name, check)| {
@@ -117,4 +118,16 @@ fn passes_data_before_the_end(lane: &mut Lane, rig: &Rig) -> io::Result<bool> {
     (&rig.source).read_to_end(&mut read)?;
     lane.take(&mut read);
     Ok(read == sent && !lane.has_unread()?)
+}
+
+/// TCP's own read position must have kept step with both redirected and passed bytes.
+fn leaves_the_socket_as_it_was(lane: &mut Lane, rig: &Rig) -> io::Result<bool> {
+    (&rig.sender).write_all(b"redirected")?;
+    receive(&rig.receiver, 10)?;
+    lane.revoke();
+    (&rig.sender).write_all(b"passed")?;
+    lane.take(&mut receive(&rig.source, 6)?);
+    let left = lane.leave()?;
+    (&rig.sender).write_all(b"plain")?;
+    Ok(left && receive(&rig.source, 5)? == b"plain")
 }

@@ -71,7 +71,7 @@ impl Sockmap {
         };
 
         let filter: &mut SocketFilter =
-            programs.program_mut("note_urgent").ok_or(LoadError::Missing("filter"))?.try_into()?;
+            programs.program_mut("screen").ok_or(LoadError::Missing("filter"))?.try_into()?;
         filter.load()?;
         let verdict: &mut SkSkb =
             programs.program_mut("verdict").ok_or(LoadError::Missing("verdict"))?.try_into()?;
@@ -124,7 +124,7 @@ impl Sockmap {
 
     pub(crate) fn attach_filter(&self, source: &Socket) -> Result<(), LoadError> {
         let filter: &SocketFilter =
-            self.programs.program("note_urgent").ok_or(LoadError::Missing("filter"))?.try_into()?;
+            self.programs.program("screen").ok_or(LoadError::Missing("filter"))?.try_into()?;
         Ok(filter.attach(source)?)
     }
 
@@ -143,11 +143,19 @@ impl Sockmap {
     ) -> Result<(), MapError> {
         let maps = &mut *self.maps.borrow_mut();
         maps.targets.set(slot as u32, target, 0)?;
-        maps.sources.set(slot as u32, source, 0)
+        maps.sources
+            .set(slot as u32, source, 0)
+            .inspect_err(|_| _ = maps.targets.clear_index(&(slot as u32)))
     }
 
-    /// The sockets stay in the maps until they close: removal frees data that is still queued, and
-    /// races with the kernel's own sender.
+    /// The kernel discards whatever it holds for the flow, or is handling at this moment.
+    pub(crate) fn remove(&self, slot: usize) -> Result<(), MapError> {
+        let maps = &mut *self.maps.borrow_mut();
+        maps.sources.clear_index(&(slot as u32))?;
+        maps.targets.clear_index(&(slot as u32))
+    }
+
+    /// Sockets still in the maps leave them by closing, which waits for the kernel's own sender.
     pub(crate) fn release(&self, slot: usize, source: &Socket) {
         let maps = &mut *self.maps.borrow_mut();
         // Neither can fail in a way that leaves something to do.

@@ -74,9 +74,14 @@ impl Origin {
         Ok((received(socket)? == before).then_some(origin))
     }
 
-    /// The sequence number of the next byte to arrive, or `None` if there are bytes unread.
+    /// The sequence number of the next byte to arrive.
+    pub(crate) fn next_seq(self, socket: &Socket) -> io::Result<u32> {
+        Ok(self.0.wrapping_add(received(socket)?))
+    }
+
+    /// The same, or `None` if there are bytes unread.
     pub(crate) fn next_seq_if_drained(self, socket: &Socket) -> io::Result<Option<u32>> {
-        let next_seq = self.0.wrapping_add(received(socket)?);
+        let next_seq = self.next_seq(socket)?;
         // Asked second: if nothing is unread now, nothing came after the count was read.
         Ok((!is_readable(socket)?).then_some(next_seq))
     }

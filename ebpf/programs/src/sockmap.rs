@@ -24,6 +24,7 @@ static TARGETS: SockMap = SockMap::with_max_entries(1, 0);
 #[map]
 static NOTICES: RingBuf = RingBuf::with_byte_size(4096, 0);
 
+const TCP_FIN: u8 = 0x01;
 const TCP_URG: u8 = 0x20;
 /// The most that one call of `bpf_skb_adjust_room` removes.
 const MAX_TRIM: u32 = 0xfff;
@@ -60,18 +61,18 @@ fn verdict(ctx: SkBuffContext) -> u32 {
     if outcome.is_ok() { SK_PASS } else { SK_DROP }
 }
 
-/// The verdict sees no TCP header, so this filter tells it which byte is urgent.
+/// Runs before TCP, and so sees the header that the verdict does not.
 #[socket_filter]
-fn note_urgent(ctx: SkBuffContext) -> i64 {
-    if let Ok(header) = ctx.load::<[u8; 20]>(0)
-        && header[13] & TCP_URG != 0
-        && let Some((_, flow)) = flow_of(&ctx)
-    {
-        let seq = u32::from_be_bytes([header[4], header[5], header[6], header[7]]);
-        let pointer = u16::from_be_bytes([header[18], header[19]]);
-        flow.urgent_seq.set(seq.wrapping_add(pointer.saturating_sub(1).into()));
-    }
-    ctx.len().into()
+fn screen(ctx: SkBuffContext) -> i64 {
+    let keep = ctx.len().into();
+    let Ok(header) = ctx.load::<[u8; 20]>(0) else { return keep };
+    let (header_len, flags) = (u32::from(header[12] >> 4) * 4, header[13]);
+    let len = ctx.len().saturating_sub(header_len) + u32::from(flags & TCP_FIN);
+    let Some((_, flow)) = (len > 0).then(|| flow_of(&ctx)).flatten() else { return keep };
+    let seq = u32::from_be_bytes([header[4], header[5], header[6], header[7]]);
+    let urgent_pointer =
+        (flags & TCP_URG != 0).then_some(u16::from_be_bytes([header[18], header[19]]));
+    if flow.screen(seq, len, urgent_pointer) { keep } else { 0 }
 }
 
 #[inline(always)]

@@ -1,17 +1,18 @@
 //! One direction of a session, carried by user space and the kernel in turns.
 
+mod offload;
+
 use std::future::poll_fn;
-use std::io;
 use std::net::Shutdown;
 use std::task::Poll;
 use std::time::Duration;
 
-use tnsgate_loader::{AdmitError, tcp};
+use tnsgate_loader::tcp;
 use tokio::time::sleep;
 
 use super::conduit::Poured;
 use super::kernel::WatchedLane;
-use super::{Broken, Carrier, Conduit, Kernel, Leg, Session};
+use super::{Broken, Carrier, Conduit, Leg, Session};
 use crate::link::{Appetite, Chunk, Link};
 
 /// From this length on a pipe beats a copy, and a chunk is written out before the next is read.
@@ -26,6 +27,8 @@ pub(super) struct Direction<'d, 's, L: Link> {
     lane: Option<Box<WatchedLane<'s>>>,
     /// Chunks for which to go on expecting bulk. A long reply often ends with a short piece.
     bulk_credit: u8,
+    /// Since the kernel's last turn.
+    copied_bulk: usize,
 }
 
 impl<'d, 's, L: Link> Direction<'d, 's, L> {
@@ -34,7 +37,7 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
         source: &'d Leg<'s, L>,
         target: &'d Leg<'s, L>,
     ) -> Self {
-        Self { session, source, target, lane: None, bulk_credit: 0 }
+        Self { session, source, target, lane: None, bulk_credit: 0, copied_bulk: 0 }
     }
 
     /// Until the source's stream has ended and the target has been told so.
@@ -127,6 +130,7 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
         if len >= BULK {
             self.cap_receive_buffer()?;
             self.flush().await?;
+            self.consider_leaving(len)?;
         }
         Ok(())
     }
@@ -162,83 +166,12 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
         }
         Ok(())
     }
-
-    /// The kernel reports the end of the stream even while bytes that the verdict passed are still
-    /// in the socket's backlog.
-    async fn is_really_the_end(&self) -> Result<bool, Broken> {
-        let Some(watched) = &self.lane else { return Ok(true) };
-        self.session.set_carrier(self.source, Carrier::UserForGood);
-        if !watched.lane.has_unread().map_err(|error| self.source.broken(error))? {
-            return Ok(true);
-        }
-        self.source.check_alive()?;
-        Box::pin(sleep(Duration::from_millis(1))).await;
-        Ok(false)
-    }
-
-    /// Gives the kernel a turn, and returns when user space is needed again.
-    async fn offload(&mut self) -> Result<(), Broken> {
-        let Some(kernel) = &self.session.worker.kernel else { return Ok(()) };
-        self.flush().await?;
-        let carrier =
-            if self.source.link.quiesce().await { self.admit(kernel) } else { Carrier::User };
-        self.session.set_carrier(self.source, carrier);
-        if carrier == Carrier::Kernel {
-            let carrier = self.leave_to_kernel(kernel).await;
-            self.lane.iter().for_each(|watched| watched.lane.revoke());
-            self.session
-                .set_carrier(self.source, *carrier.as_ref().unwrap_or(&Carrier::UserForGood));
-            carrier?;
-        }
-        self.session.pace.back_off();
-        Ok(())
-    }
-
-    fn admit(&mut self, kernel: &'s Kernel) -> Carrier {
-        if self.lane.is_none() {
-            let (source, target) = (self.source.link.socket(), self.target.link.socket());
-            match self
-                .session
-                .origin(self.source)
-                .and_then(|origin| kernel.admit(source, origin, target))
-            {
-                Ok(lane) => self.lane = Some(lane.into()),
-                Err(AdmitError::Busy) => return Carrier::User,
-                Err(_) => return Carrier::UserForGood,
-            }
-        }
-        Carrier::Kernel
-    }
-
-    /// Keeps the lane in credit; says who carries on.
-    async fn leave_to_kernel(&mut self, kernel: &Kernel) -> Result<Carrier, Broken> {
-        let source = self.source;
-        let broken = |error: io::Error| source.broken(error);
-        loop {
-            let refill = self.lane.as_ref().is_some_and(|watched| watched.lane.credit_is_low());
-            if refill {
-                self.catch_up().await?;
-            }
-            let Some(watched) = &self.lane else { return Ok(Carrier::UserForGood) };
-            if watched.hung_up() {
-                return Ok(Carrier::UserForGood);
-            }
-            if refill && !watched.lane.grant(kernel.policy.max_segment()).map_err(broken)?
-                || watched.lane.has_unread().map_err(broken)?
-            {
-                return Ok(Carrier::User);
-            }
-            poll_fn(|cx| watched.poll_bell(cx)).await;
-        }
-    }
 }
 
 impl<L: Link> Drop for Direction<'_, '_, L> {
     fn drop(&mut self) {
         self.session.set_carrier(self.source, Carrier::UserForGood);
-        let redirected = self.lane.as_ref().map_or(0, |watched| watched.lane.redirected());
-        self.source.received.update(|total| total + redirected);
-        self.session.by_sockmap.update(|total| total + redirected);
+        self.drop_lane();
     }
 }
 
