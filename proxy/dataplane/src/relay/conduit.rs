@@ -54,3 +54,42 @@ impl Conduit {
         Poured { taken: Ok(taken), rest: rest.into() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use socket2::{Domain, Type};
+
+    use super::*;
+
+    fn pair() -> (Socket, Socket) {
+        Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None).unwrap()
+    }
+
+    fn drain(mut socket: &Socket) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        assert_eq!(socket.read_to_end(&mut bytes).unwrap_err().kind(), io::ErrorKind::WouldBlock);
+        bytes
+    }
+
+    #[test]
+    fn what_the_target_does_not_take_comes_back_and_the_pipe_is_left_empty() {
+        let conduit = Conduit::new().unwrap();
+        let body: Vec<_> = (0..60_000_u32).map(|at| (at % 251) as u8).collect();
+        for congested in [true, false] {
+            let ((mut sender, source), (target, receiver)) = (pair(), pair());
+            if congested {
+                target.set_send_buffer_size(4096).unwrap();
+            }
+            sender.write_all(&body).unwrap();
+            let poured = conduit.pour(b"head".to_vec().into(), &source, &target);
+            assert_eq!(poured.taken.unwrap(), body.len());
+            assert_eq!(poured.rest.is_empty(), !congested);
+            assert_eq!(
+                [&drain(&receiver), &poured.rest[..]].concat(),
+                [b"head", &body[..]].concat()
+            );
+        }
+    }
+}
