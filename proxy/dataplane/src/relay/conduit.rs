@@ -76,7 +76,7 @@ mod tests {
     #[test]
     fn what_the_target_does_not_take_comes_back_and_the_pipe_is_left_empty() {
         let conduit = Conduit::new().unwrap();
-        let body: Vec<_> = (0..60_000_u32).map(|at| (at % 251) as u8).collect();
+        let body: Vec<_> = (0..150_000_u32).map(|at| (at % 251) as u8).collect();
         for congested in [true, false] {
             let ((mut sender, source), (target, receiver)) = (pair(), pair());
             if congested {
