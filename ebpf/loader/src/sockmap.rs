@@ -116,6 +116,15 @@ impl Sockmap {
         self.redirected.get() + open
     }
 
+    /// Has every lane pass its next segment to user space. Idle ones are not disturbed.
+    pub fn recall(&self) {
+        self.maps
+            .borrow()
+            .cookies
+            .iter()
+            .for_each(|(slot, _)| self.flows[slot].max_segment.set(0_u32));
+    }
+
     /// `None` when every slot is taken.
     pub(crate) fn reserve(&self, cookie: u64) -> Option<usize> {
         let cookies = &mut self.maps.borrow_mut().cookies;

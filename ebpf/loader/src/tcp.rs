@@ -27,13 +27,6 @@ pub fn unacknowledged(socket: &Socket) -> io::Result<u64> {
     Ok(len.max(0) as u64)
 }
 
-/// Sends a reset now and fails every operation in flight, without closing the descriptor.
-pub fn reset(socket: &Socket) {
-    let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
-    // SAFETY: the address outlives the call and has the stated size.
-    unsafe { libc::connect(socket.as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) };
-}
-
 /// Has the listener wake nobody until a connection has data, or `seconds` have passed.
 pub fn defer_accept(socket: &Socket, seconds: c_int) -> io::Result<()> {
     set(socket, IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, seconds)
@@ -61,8 +54,7 @@ pub struct Origin(u32);
 
 impl Origin {
     /// Only repair mode tells, and in it a write lands in the socket's own receive queue. So nothing
-    /// may be writing: no send in flight, and no lane with this target. A read in flight may fail
-    /// with EPERM, having done nothing. `None` if data came meanwhile.
+    /// may be writing: no send in flight, and no lane with this target. `None` if data came meanwhile.
     pub fn of(socket: &Socket) -> io::Result<Option<Self>> {
         let (reuse, before) = (socket.reuse_address()?, received(socket)?);
         set(socket, IPPROTO_TCP, libc::TCP_REPAIR, 1)?;

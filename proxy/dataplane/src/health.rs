@@ -17,7 +17,6 @@ use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
-use crate::link::{EpollLink, Link};
 use crate::resolve::REFRESH;
 use crate::session::{is_local_shortage, open};
 use crate::shared::Shared;
@@ -137,7 +136,7 @@ async fn probe(shared: &Shared, endpoint: &Endpoint) {
 /// As `tnsping` does it, which starts no server process. Any Oracle Net answer will do.
 async fn ping(shared: &Shared, address: SocketAddr, protocol: Protocol) -> io::Result<()> {
     shared.host.load().may_dial(address).map_err(io::Error::other)?;
-    let link: EpollLink = open(address, protocol)?;
+    let link = open(address, protocol)?;
     if protocol == Protocol::Tcp {
         return link.send([]).await;
     }

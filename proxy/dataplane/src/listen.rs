@@ -55,6 +55,8 @@ impl Door {
             // Oracle's clients speak first, so one wake-up can bring connection and request.
             tcp::defer_accept(socket, (self.settings.protocol == Protocol::Tns).into())?;
             socket.listen(self.settings.queuesize as i32)?;
+            // The ACK of a CONNECT then rides with the answer. Listening resets this.
+            socket.set_tcp_quickack(self.settings.protocol != Protocol::Tns)?;
         }
         Ok(())
     }

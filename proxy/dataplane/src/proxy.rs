@@ -12,7 +12,7 @@ use tnsgate_routing::config::{FastPath, Io, Listener, Process};
 use tnsgate_routing::trust::Host;
 use tnsgate_routing::{Config, HostPort, Table};
 
-use crate::link::{EpollLink, Link, UringLink};
+use crate::link::event_loop::EventLoop;
 use crate::listen::Door;
 use crate::relay::Policy;
 use crate::shared::Shared;
@@ -20,7 +20,7 @@ use crate::worker::Handle;
 use crate::{Log, fast_path, health};
 
 const URING_REMEDY: &str =
-    "it needs Linux 5.19, kernel.io_uring_disabled = 0, and no seccomp filter against it";
+    "it needs Linux 5.6, kernel.io_uring_disabled = 0, and no seccomp filter against it";
 
 /// Lives on a tokio `LocalSet`, where it does its upkeep. Dropping it resets every session.
 pub struct Proxy {
@@ -173,16 +173,20 @@ async fn spawn_workers(
     count: usize,
     shared: &Arc<Shared>,
 ) -> Result<(Io, Vec<Handle>)> {
-    async fn spawn<L: Link>(count: usize, shared: &Arc<Shared>) -> io::Result<Vec<Handle>> {
+    async fn spawn(
+        event_loop: EventLoop,
+        count: usize,
+        shared: &Arc<Shared>,
+    ) -> io::Result<Vec<Handle>> {
         let mut workers = Vec::new();
         for index in 0..count {
-            workers.push(Handle::spawn::<L>(index, shared.clone()).await?);
+            workers.push(Handle::spawn(event_loop, index, shared.clone()).await?);
         }
         Ok(workers)
     }
 
     if setting != Io::Epoll {
-        match spawn::<UringLink>(count, shared).await {
+        match spawn(EventLoop::Uring, count, shared).await {
             Ok(workers) => return Ok((Io::Uring, workers)),
             Err(error) if setting == Io::Auto => shared
                 .notices
@@ -194,5 +198,8 @@ async fn spawn_workers(
             }
         }
     }
-    Ok((Io::Epoll, spawn::<EpollLink>(count, shared).await.context("cannot start the workers")?))
+    Ok((
+        Io::Epoll,
+        spawn(EventLoop::Epoll, count, shared).await.context("cannot start the workers")?,
+    ))
 }

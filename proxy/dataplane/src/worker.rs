@@ -18,6 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::sleep;
 
+use crate::link::event_loop::{EventLoop, has_batch, take_turn};
 use crate::link::{Link, watch};
 use crate::relay::{Conduit, Kernel, Policy};
 use crate::session;
@@ -55,12 +56,16 @@ pub struct Handle {
 
 impl Handle {
     /// Fails if the thread's event loop cannot be made.
-    pub async fn spawn<L: Link>(index: usize, shared: Arc<Shared>) -> io::Result<Self> {
+    pub async fn spawn(
+        event_loop: EventLoop,
+        index: usize,
+        shared: Arc<Shared>,
+    ) -> io::Result<Self> {
         let ((commands, inbox), (running, is_running)) = (mpsc::channel(16), oneshot::channel());
         let thread = thread::Builder::new().name(format!("worker{index}")).spawn(move || {
-            L::run(async {
+            event_loop.run(async {
                 let _ = running.send(());
-                serve::<L>(shared, inbox).await;
+                serve(shared, inbox).await;
             })
         })?;
         if is_running.await.is_err() {
@@ -103,7 +108,7 @@ impl Drop for Handle {
     }
 }
 
-async fn serve<L: Link>(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>) {
+async fn serve(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>) {
     let new_worker = |kernel| {
         Rc::new(Worker {
             shared: shared.clone(),
@@ -129,7 +134,7 @@ async fn serve<L: Link>(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>)
             Command::Listen(listening) => {
                 acceptors.shutdown().await;
                 for (socket, listener) in listening {
-                    acceptors.spawn_local(accept::<L>(worker.clone(), socket, listener));
+                    acceptors.spawn_local(accept(worker.clone(), socket, listener));
                 }
             }
             Command::Report(answer) => {
@@ -141,10 +146,10 @@ async fn serve<L: Link>(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>)
     }
 }
 
-async fn accept<L: Link>(worker: Rc<Worker>, socket: Arc<Socket>, listener: Arc<Listener>) {
+async fn accept(worker: Rc<Worker>, socket: Arc<Socket>, listener: Arc<Listener>) {
     let mut quiet_until = Duration::ZERO;
     loop {
-        let Err(error) = accept_until_error::<L>(&worker, &socket, &listener).await;
+        let Err(error) = accept_until_error(&worker, &socket, &listener).await;
         if worker.shared.uptime() >= quiet_until {
             quiet_until = worker.shared.uptime() + COMPLAINT_INTERVAL;
             worker.shared.notices.say(format_args!(
@@ -156,7 +161,7 @@ async fn accept<L: Link>(worker: Rc<Worker>, socket: Arc<Socket>, listener: Arc<
     }
 }
 
-async fn accept_until_error<L: Link>(
+async fn accept_until_error(
     worker: &Rc<Worker>,
     socket: &Socket,
     listener: &Arc<Listener>,
@@ -169,7 +174,7 @@ async fn accept_until_error<L: Link>(
                 Ok(Ok((client, address))) => drop(spawn_local(session::serve(
                     worker.clone(),
                     listener.clone(),
-                    L::new(client),
+                    Link::new(client),
                     address.as_socket(),
                 ))),
                 Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -177,8 +182,8 @@ async fn accept_until_error<L: Link>(
                 Err(_would_block) => break,
             }
         }
-        if !readiness.ready().is_empty() {
-            L::take_turn().await;
+        if !readiness.ready().is_empty() || has_batch() {
+            take_turn().await;
         }
     }
 }

@@ -8,7 +8,7 @@ use socket2::Socket;
 
 /// Large buffers are lent only while they hold data, so the same few stay in the cache.
 const LARGE: usize = 256 << 10;
-/// What a waiting read may hold: room for most requests, and the start of anything longer.
+/// Room for most requests, and for the start of anything longer.
 const HEAD: usize = 512;
 const MAX_SPARE: usize = 16;
 
@@ -46,17 +46,20 @@ impl Chunk {
 
     /// Sends what the socket takes now; says whether that was all.
     pub fn send_to(&mut self, socket: &Socket, flags: i32) -> io::Result<bool> {
-        match socket.send_with_flags(self, flags | libc::MSG_NOSIGNAL) {
-            Ok(len) => Ok(self.advance(len)),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
-            Err(error) => Err(error),
-        }
+        let sent = socket.send_with_flags(self, flags | libc::MSG_NOSIGNAL);
+        self.note_sent(sent)
     }
 
     /// Says whether all is now sent.
-    pub(super) fn advance(&mut self, len: usize) -> bool {
-        self.sent += len;
-        self.is_empty()
+    pub(super) fn note_sent(&mut self, sent: io::Result<usize>) -> io::Result<bool> {
+        match sent {
+            Ok(len) => {
+                self.sent += len;
+                Ok(self.is_empty())
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     /// For a wait of unknown length: a few bytes should not keep a large buffer.

@@ -1,20 +1,31 @@
-//! The I/O seam. Session logic is written once, above [`Link`]; io_uring and epoll are below it.
+//! A socket as session logic sees it. Reads wait for readiness and then make a non-blocking call,
+//! so none is ever in flight: an idle socket holds no buffer, and can be handed over at any time.
 
 mod chunk;
-mod epoll;
-mod uring;
+pub mod crowd;
+pub mod event_loop;
 mod watch;
 
+use std::cell::{RefCell, RefMut};
 use std::future::poll_fn;
-use std::io;
-use std::task::{Context, Poll};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::{io, mem};
 
+use bytes::BytesMut;
 use socket2::Socket;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 pub use chunk::Chunk;
-pub use epoll::EpollLink;
-pub use uring::UringLink;
+use crowd::Place;
+use event_loop::RingSend;
 pub use watch::watch;
+
+const READS: Interest = Interest::READABLE.add(Interest::PRIORITY);
+/// Up to here a chunk may wait for a batch. Above it, its copy costs more than a call of its own.
+const MAX_BATCHED: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Appetite {
@@ -24,57 +35,172 @@ pub enum Appetite {
     Head,
 }
 
-/// A non-blocking TCP socket, used by one task. What is in flight belongs to the link and not to
-/// a future, so dropping a future loses nothing.
-pub trait Link: Sized + 'static {
-    /// Runs a thread's event loop until the task ends, or says why this kernel cannot.
-    fn run(task: impl Future<Output = ()>) -> io::Result<()>;
+/// A non-blocking TCP socket, used by one task. What is unsent belongs to the link and not to a
+/// future, so dropping a future loses nothing.
+pub struct Link {
+    /// Shared, so that the descriptor stays open for as long as the kernel may be told its number.
+    socket: Rc<Socket>,
+    /// Made on demand, for no more than is needed.
+    registration: RefCell<Option<Registration>>,
+    outbox: RefCell<Outbox>,
+}
 
-    /// Lets other tasks run, and the event loop turn once.
-    async fn take_turn();
+type Registration = (AsyncFd<Rc<Socket>>, Interest);
 
-    fn new(socket: Socket) -> Self;
+#[derive(Default)]
+enum Outbox {
+    #[default]
+    Empty,
+    New(Chunk),
+    /// Behind the other tasks that are ready, to see how many of them send too.
+    Gathering(Chunk, Place),
+    OnRing(RingSend),
+    /// The send buffer is full, or the connection is not yet made.
+    Blocked(Chunk),
+    Failed(Option<i32>),
+}
 
-    fn socket(&self) -> &Socket;
+impl Outbox {
+    fn after(sent: io::Result<bool>, chunk: Chunk) -> Self {
+        match sent {
+            Ok(true) => Self::Empty,
+            Ok(false) => Self::Blocked(chunk.compact()),
+            Err(error) => Self::Failed(error.raw_os_error()),
+        }
+    }
+}
+
+impl Link {
+    pub fn new(socket: Socket) -> Self {
+        Self { socket: socket.into(), registration: None.into(), outbox: RefCell::default() }
+    }
+
+    pub fn socket(&self) -> &Socket {
+        &self.socket
+    }
 
     /// An empty chunk is the end of the stream. Urgent bytes are left out.
-    fn poll_recv(&self, cx: &mut Context<'_>, appetite: Appetite) -> Poll<io::Result<Chunk>>;
+    pub fn poll_recv(&self, cx: &mut Context<'_>, appetite: Appetite) -> Poll<io::Result<Chunk>> {
+        let fd = self.registered(cx, READS)?;
+        loop {
+            let mut readiness = ready!(fd.poll_read_ready(cx))?;
+            let mut chunk = if appetite == Appetite::All { Chunk::large() } else { Chunk::head() };
+            match chunk.recv_from(&self.socket) {
+                Ok(()) => {
+                    // A short read has emptied the socket, unless it stopped at an urgent byte.
+                    if !chunk.is_full() && fd.try_io(Interest::PRIORITY, |_| Ok(())).is_err() {
+                        readiness.clear_ready();
+                    }
+                    return Poll::Ready(Ok(chunk));
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => readiness.clear_ready(),
+                Err(error) => return Poll::Ready(Err(error)),
+            }
+        }
+    }
 
     /// Only when flushed. Any chunk, an empty one too, waits for the connection to be made.
-    fn start_send(&self, chunk: Chunk);
+    pub fn start_send(&self, chunk: Chunk) {
+        let outbox = if chunk.len() <= MAX_BATCHED {
+            Outbox::New(chunk.compact())
+        } else {
+            self.send_now(chunk)
+        };
+        self.outbox.replace(outbox);
+    }
 
     /// Ready once the kernel has all that was sent. An error is repeated on every call.
-    fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
+    pub fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let outbox = &mut *self.outbox.borrow_mut();
+        loop {
+            *outbox = match outbox {
+                Outbox::Empty => return Poll::Ready(Ok(())),
+                Outbox::Failed(code) => {
+                    return Poll::Ready(Err(io::Error::from_raw_os_error(
+                        code.unwrap_or(libc::EIO),
+                    )));
+                }
+                Outbox::New(chunk) => {
+                    *outbox = Outbox::Gathering(mem::take(chunk), Place::take());
+                    cx.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
+                Outbox::Gathering(chunk, place) if event_loop::batches(place.crowd()) => {
+                    Outbox::OnRing(event_loop::send(&self.socket, mem::take(chunk)))
+                }
+                Outbox::Gathering(chunk, _) => self.send_now(mem::take(chunk)),
+                Outbox::OnRing(send) => {
+                    let (sent, mut chunk) = ready!(Pin::new(send).poll(cx));
+                    Outbox::after(chunk.note_sent(sent), chunk)
+                }
+                Outbox::Blocked(chunk) => {
+                    ready!(self.registered(cx, Interest::WRITABLE)?.poll_write_ready(cx))?
+                        .clear_ready();
+                    self.send_now(mem::take(chunk))
+                }
+            };
+        }
+    }
 
     /// Whether a flush is still due.
-    fn is_sending(&self) -> bool;
+    pub fn is_sending(&self) -> bool {
+        !matches!(*self.outbox.borrow(), Outbox::Empty)
+    }
 
-    /// Stops reading, and being woken by data, until the next `poll_recv`. False if it cannot now,
-    /// or if something was received first, which `poll_recv` then returns.
-    async fn quiesce(&self) -> bool;
+    /// Stops being woken by data until the next `poll_recv`; false if a send needs those wake-ups.
+    pub fn quiesce(&self) -> bool {
+        let possible = !matches!(*self.outbox.borrow(), Outbox::Blocked(_));
+        self.registration.borrow_mut().take_if(|_| possible);
+        possible
+    }
 
-    async fn flush(&self) -> io::Result<()> {
+    pub async fn flush(&self) -> io::Result<()> {
         poll_fn(|cx| self.poll_flush(cx)).await
     }
 
-    async fn send(&self, bytes: impl Into<Vec<u8>>) -> io::Result<()> {
+    pub async fn send(&self, bytes: impl Into<Vec<u8>>) -> io::Result<()> {
         self.flush().await?;
         self.start_send(bytes.into().into());
         self.flush().await
     }
 
     /// Appends to `input`; the end of the stream is an error. Meanwhile it keeps sending.
-    async fn recv_into(&self, input: &mut bytes::BytesMut) -> io::Result<()> {
+    pub async fn recv_into(&self, input: &mut BytesMut) -> io::Result<()> {
         let chunk = poll_fn(|cx| {
             let _ = self.poll_flush(cx)?;
             self.poll_recv(cx, Appetite::All)
         });
         let chunk = chunk.await?;
-        input.extend_from_slice(&chunk);
         if chunk.is_empty() {
-            Err(io::Error::new(io::ErrorKind::UnexpectedEof, "closed the connection"))
-        } else {
-            Ok(())
+            // A send may have taken the real error.
+            self.flush().await?;
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "closed the connection"));
         }
+        input.extend_from_slice(&chunk);
+        Ok(())
+    }
+
+    fn send_now(&self, mut chunk: Chunk) -> Outbox {
+        Outbox::after(chunk.send_to(&self.socket, 0), chunk)
+    }
+
+    fn registered(
+        &self,
+        cx: &Context<'_>,
+        needed: Interest,
+    ) -> io::Result<RefMut<'_, AsyncFd<Rc<Socket>>>> {
+        let mut registration = self.registration.borrow_mut();
+        let current = match registration.take() {
+            Some((fd, interest)) if interest | needed == interest => (fd, interest),
+            old => {
+                let interest = old.map_or(needed, |(_, interest)| {
+                    // The other direction's waker goes with the old registration.
+                    cx.waker().wake_by_ref();
+                    interest | needed
+                });
+                (watch(self.socket.clone(), interest)?, interest)
+            }
+        };
+        Ok(RefMut::map(registration, |registration| &mut registration.insert(current).0))
     }
 }

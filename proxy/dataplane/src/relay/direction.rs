@@ -13,17 +13,18 @@ use tokio::time::sleep;
 use super::conduit::Poured;
 use super::kernel::WatchedLane;
 use super::{Broken, Carrier, Conduit, Leg, Session};
-use crate::link::{Appetite, Chunk, Link};
+use crate::link::event_loop::take_turn;
+use crate::link::{Appetite, Chunk};
 
 /// From this length on a pipe beats a copy, and a chunk is written out before the next is read.
 const BULK: usize = 32 << 10;
 /// Linux may grow one to 32 MiB, all of which a stopped reader would leave full.
 const MAX_RECEIVE_BUFFER: usize = 8 << 20;
 
-pub(super) struct Direction<'d, 's, L: Link> {
-    session: &'d Session<'s, L>,
-    source: &'d Leg<'s, L>,
-    target: &'d Leg<'s, L>,
+pub(super) struct Direction<'d, 's> {
+    session: &'d Session<'s>,
+    source: &'d Leg<'s>,
+    target: &'d Leg<'s>,
     lane: Option<Box<WatchedLane<'s>>>,
     /// Chunks for which to go on expecting bulk. A long reply often ends with a short piece.
     bulk_credit: u8,
@@ -31,12 +32,8 @@ pub(super) struct Direction<'d, 's, L: Link> {
     copied_bulk: usize,
 }
 
-impl<'d, 's, L: Link> Direction<'d, 's, L> {
-    pub fn new(
-        session: &'d Session<'s, L>,
-        source: &'d Leg<'s, L>,
-        target: &'d Leg<'s, L>,
-    ) -> Self {
+impl<'d, 's> Direction<'d, 's> {
+    pub fn new(session: &'d Session<'s>, source: &'d Leg<'s>, target: &'d Leg<'s>) -> Self {
         Self { session, source, target, lane: None, bulk_credit: 0, copied_bulk: 0 }
     }
 
@@ -47,8 +44,7 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
                 None => self.offload().await?,
                 Some(chunk) if !chunk.is_empty() => {
                     self.forward(chunk).await?;
-                    // The cheapest moment, as no read is in flight.
-                    if self.source.carrier.get() == Carrier::User && self.session.pace.is_chatty() {
+                    if self.suits_kernel() {
                         self.offload().await?;
                     }
                 }
@@ -131,6 +127,7 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
             self.cap_receive_buffer()?;
             self.flush().await?;
             self.consider_leaving(len)?;
+            take_turn().await;
         }
         Ok(())
     }
@@ -168,7 +165,7 @@ impl<'d, 's, L: Link> Direction<'d, 's, L> {
     }
 }
 
-impl<L: Link> Drop for Direction<'_, '_, L> {
+impl Drop for Direction<'_, '_> {
     fn drop(&mut self) {
         self.session.set_carrier(self.source, Carrier::UserForGood);
         self.drop_lane();

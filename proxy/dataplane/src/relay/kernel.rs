@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use socket2::Socket;
@@ -14,6 +15,10 @@ use tokio::io::Interest;
 use super::Policy;
 use crate::link::watch;
 
+/// This many lanes, each through a whole credit within the window, may be a crowd.
+const HOT_LANES: usize = 8;
+const HOT_WINDOW: Duration = Duration::from_secs(1);
+
 pub struct Kernel {
     sockmap: Sockmap,
     pub(super) policy: Policy,
@@ -22,6 +27,8 @@ pub struct Kernel {
     hangups: Epoll,
     /// By slot.
     bells: RefCell<Vec<Bell>>,
+    /// The lanes that have used up a credit since a recent moment.
+    hot: RefCell<(Instant, Vec<usize>)>,
 }
 
 #[derive(Default)]
@@ -45,6 +52,7 @@ impl Kernel {
             policy,
             hangups: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
             bells: RefCell::default(),
+            hot: (Instant::now(), Vec::new()).into(),
         })
     }
 
@@ -110,6 +118,22 @@ impl WatchedLane<'_> {
         // A lane has one task for life.
         bell.waker.get_or_insert_with(|| cx.waker().clone());
         if std::mem::take(&mut bell.rung) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Only user space can tell whether busy sessions come in crowds, so enough of them are called
+    /// back to it. Those that it does not carry more cheaply return.
+    pub fn note_credit_used(&self) {
+        let (since, lanes) = &mut *self.kernel.hot.borrow_mut();
+        if since.elapsed() > HOT_WINDOW || lanes.len() == HOT_LANES {
+            *since = Instant::now();
+            lanes.clear();
+        }
+        if !lanes.contains(&self.lane.slot()) {
+            lanes.push(self.lane.slot());
+        }
+        if lanes.len() == HOT_LANES && self.kernel.policy == Policy::WhileCheaper {
+            self.kernel.sockmap.recall();
+        }
     }
 
     /// The source has had a FIN or an error, which only user space can pass on.

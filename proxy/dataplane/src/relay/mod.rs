@@ -18,6 +18,7 @@ use tnsgate_loader::tcp::{self, Origin};
 use tokio::time::{Instant, Sleep, sleep, timeout_at};
 
 use crate::link::Link;
+use crate::listen::keep_alive;
 use crate::worker::Worker;
 pub use conduit::Conduit;
 use direction::Direction;
@@ -51,9 +52,9 @@ pub struct Broken {
     error: io::Error,
 }
 
-struct Leg<'s, L> {
+struct Leg<'s> {
     side: Side,
-    link: &'s L,
+    link: &'s Link,
     received: &'s Cell<u64>,
     /// Its peer has been told that nothing more comes.
     shut: Cell<bool>,
@@ -70,7 +71,7 @@ enum Carrier {
     UserForGood,
 }
 
-impl<L: Link> Leg<'_, L> {
+impl Leg<'_> {
     fn broken(&self, error: io::Error) -> Broken {
         Broken { side: self.side, error }
     }
@@ -92,20 +93,22 @@ impl<L: Link> Leg<'_, L> {
     }
 }
 
-struct Session<'s, L> {
+struct Session<'s> {
     worker: &'s Worker,
-    client: Leg<'s, L>,
-    server: Leg<'s, L>,
+    client: Leg<'s>,
+    server: Leg<'s>,
     by_sockmap: &'s Cell<u64>,
     pace: Pace,
+    /// Keepalive on the server's leg waits for the first tick, which a short connection never sees.
+    has_keepalive: Cell<bool>,
 }
 
 /// Until both ends have closed, or one breaks. Then both sockets are ready to be dropped: for an
 /// orderly close, or for a reset.
-pub async fn relay<L: Link>(
+pub async fn relay(
     worker: &Worker,
-    client: &L,
-    server: &L,
+    client: &Link,
+    server: &Link,
     carried: &Carried,
 ) -> Result<(), Broken> {
     let carrier = if worker.kernel.is_some() { Carrier::User } else { Carrier::UserForGood };
@@ -123,6 +126,7 @@ pub async fn relay<L: Link>(
         server: leg(Side::Server, server, &carried.bytes_from_server),
         by_sockmap: &carried.bytes_by_sockmap,
         pace: Pace::default(),
+        has_keepalive: false.into(),
     };
     let mut up = Direction::new(&session, &session.client, &session.server);
     let mut down = Direction::new(&session, &session.server, &session.client);
@@ -137,11 +141,11 @@ pub async fn relay<L: Link>(
     Err(broken)
 }
 
-impl<'s, L: Link> Session<'s, L> {
+impl<'s> Session<'s> {
     async fn carry<'d>(
         &self,
-        up: &mut Direction<'d, 's, L>,
-        down: &mut Direction<'d, 's, L>,
+        up: &mut Direction<'d, 's>,
+        down: &mut Direction<'d, 's>,
     ) -> Result<(), (Broken, Instant)> {
         let mut directions =
             [(Side::Client, Some(pin!(up.run()))), (Side::Server, Some(pin!(down.run())))];
@@ -182,13 +186,21 @@ impl<'s, L: Link> Session<'s, L> {
     ) -> Poll<Result<(), Broken>> {
         let legs = [&self.client, &self.server];
         let half_closed = legs.iter().any(|leg| leg.shut.get());
-        if !half_closed && legs.iter().all(|leg| leg.carrier.get() != Carrier::User) {
+        if self.has_keepalive.get()
+            && !half_closed
+            && legs.iter().all(|leg| leg.carrier.get() != Carrier::User)
+        {
             *clock = None;
             return Poll::Pending;
         }
         std::task::ready!(clock.get_or_insert_with(|| Box::pin(sleep(TICK))).as_mut().poll(cx));
         *clock = None;
         self.pace.tick();
+        if !self.has_keepalive.replace(true) {
+            let idle = self.worker.shared.table.load().limits.keepalive;
+            keep_alive(self.server.link.socket(), idle)
+                .map_err(|error| self.server.broken(error))?;
+        }
         // Nothing reads a leg that has ended its stream, so nothing else would see it die.
         Poll::Ready(match (self.client.shut.get(), self.server.shut.get()) {
             (true, false) => self.server.check_alive(),
@@ -198,7 +210,7 @@ impl<'s, L: Link> Session<'s, L> {
     }
 
     /// Both origins are read before the first lane opens, while the kernel writes to neither leg.
-    fn origin(&self, wanted: &Leg<L>) -> Result<Origin, AdmitError> {
+    fn origin(&self, wanted: &Leg) -> Result<Origin, AdmitError> {
         for leg in [&self.client, &self.server].into_iter().filter(|leg| leg.origin.get().is_none())
         {
             let origin = if leg.link.is_sending() { None } else { Origin::of(leg.link.socket())? };
@@ -207,7 +219,7 @@ impl<'s, L: Link> Session<'s, L> {
         wanted.origin.get().ok_or(AdmitError::Busy)
     }
 
-    fn set_carrier(&self, leg: &Leg<L>, carrier: Carrier) {
+    fn set_carrier(&self, leg: &Leg, carrier: Carrier) {
         let in_kernel = || {
             u64::from(
                 [&self.client, &self.server].iter().any(|leg| leg.carrier.get() == Carrier::Kernel),

@@ -27,8 +27,8 @@ pub enum Opening<'c> {
 }
 
 /// A connection with nothing in flight, and the bytes that start the session.
-pub struct Backend<L> {
-    pub link: L,
+pub struct Backend {
+    pub link: Link,
     pub lease: Lease,
     pub for_client: BytesMut,
     pub for_server: BytesMut,
@@ -87,7 +87,7 @@ pub fn is_local_shortage(error: &io::Error) -> bool {
 }
 
 /// Starts to connect. The first send waits for the outcome.
-pub fn open<L: Link>(address: SocketAddr, protocol: Protocol) -> io::Result<L> {
+pub fn open(address: SocketAddr, protocol: Protocol) -> io::Result<Link> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     socket.set_tcp_nodelay(true)?;
     if protocol == Protocol::Tns {
@@ -96,18 +96,18 @@ pub fn open<L: Link>(address: SocketAddr, protocol: Protocol) -> io::Result<L> {
     }
     match socket.connect(&address.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
-        _ => Ok(L::new(socket)),
+        _ => Ok(Link::new(socket)),
     }
 }
 
 /// The error is the ORA number for the client: a back end's own, if one gave any.
-pub async fn dial<L: Link>(
+pub async fn dial(
     shared: &Shared,
     limits: &Limits,
     mut selection: Selection<'_>,
     opening: Opening<'_>,
     record: &mut Record<'_>,
-) -> Result<Backend<L>, u32> {
+) -> Result<Backend, u32> {
     let dialler = Dialler { shared, limits, opening, route: selection.route };
     let mut deadline = Instant::now() + limits.connect_timeout;
     let mut refusal = ora::NO_HANDLER;
@@ -127,7 +127,7 @@ pub async fn dial<L: Link>(
             let is_last = index + 1 == addresses.len() && !selection.has_alternative();
             let until =
                 if is_last { deadline } else { deadline.min(started + limits.instance_timeout) };
-            let failure = match dialler.attempt::<L>(candidate, address, until).await {
+            let failure = match dialler.attempt(candidate, address, until).await {
                 Ok((link, reached, for_client)) => {
                     if endpoint.served() {
                         shared.announce_up(endpoint);
@@ -181,15 +181,15 @@ struct Dialler<'d> {
 impl Dialler<'_> {
     /// The connection, the address that it finally reached, and its ACCEPT. Each hop is timed
     /// apart, so that silence is blamed on the listener that kept it.
-    async fn attempt<L: Link>(
+    async fn attempt(
         &self,
         candidate: &Candidate,
         mut address: SocketAddr,
         until: Instant,
-    ) -> Result<(L, SocketAddr, BytesMut), Failure> {
+    ) -> Result<(Link, SocketAddr, BytesMut), Failure> {
         self.shared.host.load().may_dial(address)?;
         let Opening::OracleNet { connect, request, implied_service } = self.opening else {
-            let link: L = open(address, Protocol::Tcp)?;
+            let link = open(address, Protocol::Tcp)?;
             answer_by(until, link.send([])).await?;
             return Ok((link, address, BytesMut::new()));
         };
@@ -198,7 +198,7 @@ impl Dialler<'_> {
                 Some(service) => connect.with_descriptor(request.naming_service(service))?,
                 None => connect.clone(),
             });
-        let mut answer = answer_by(until, converse::<L>(address, &mut handshake)).await?;
+        let mut answer = answer_by(until, converse(address, &mut handshake)).await?;
         loop {
             match answer {
                 Answer::Accepted(link, accept) => return Ok((link, address, accept)),
@@ -212,12 +212,12 @@ impl Dialler<'_> {
         }
     }
 
-    async fn follow<L: Link>(
+    async fn follow(
         &self,
         from: SocketAddr,
         target: &HostPort,
         handshake: &mut Handshake,
-    ) -> Result<(SocketAddr, Answer<L>), Failure> {
+    ) -> Result<(SocketAddr, Answer), Failure> {
         let mut failure = Failure::Unresolved;
         for address in self.shared.resolver.cached(target).await? {
             let allowed = self.shared.host.load().may_follow(
@@ -244,17 +244,14 @@ async fn answer_by<T, E: Into<Failure>>(
     timeout_at(deadline, step).await.map_err(|_| Failure::Silent)?.map_err(Into::into)
 }
 
-enum Answer<L> {
-    Accepted(L, BytesMut),
+enum Answer {
+    Accepted(Link, BytesMut),
     Redirected(HostPort),
 }
 
 /// The handshake on one connection.
-async fn converse<L: Link>(
-    address: SocketAddr,
-    handshake: &mut Handshake,
-) -> Result<Answer<L>, Failure> {
-    let link: L = open(address, Protocol::Tns)?;
+async fn converse(address: SocketAddr, handshake: &mut Handshake) -> Result<Answer, Failure> {
+    let link = open(address, Protocol::Tns)?;
     let mut input = BytesMut::new();
     link.start_send(Vec::from(handshake.begin()).into());
     loop {

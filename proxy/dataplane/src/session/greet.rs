@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::dial::{self, Backend, Opening};
 use super::record::{Outcome, Record};
 use crate::link::Link;
-use crate::listen::keep_alive;
+
 use crate::shared::Shared;
 
 /// How long a client has to take a last answer and hang up.
@@ -31,18 +31,17 @@ impl Dismissal {
 }
 
 /// The back end, if the client is to be relayed to one. Any ACCEPT is on its way to the client.
-pub async fn greet<L: Link>(
+pub async fn greet(
     shared: &Shared,
     listener: &Listener,
-    client: &L,
+    client: &Link,
     record: &mut Record<'_>,
-) -> Option<(L, Lease)> {
+) -> Option<(Link, Lease)> {
     let routed = match listener.protocol {
         Protocol::Tns => route_oracle_net(shared, listener, client, record).await,
         Protocol::Tcp => route_plain(shared, listener, record).await,
     };
-    let Dismissal(outcome, answer) = match routed.and_then(|backend| join(shared, client, backend))
-    {
+    let Dismissal(outcome, answer) = match routed.and_then(|backend| join(client, backend)) {
         Ok(joined) => return Some(joined),
         Err(dismissal) => dismissal,
     };
@@ -60,13 +59,9 @@ pub async fn greet<L: Link>(
     None
 }
 
-fn join<L: Link>(
-    shared: &Shared,
-    client: &L,
-    backend: Backend<L>,
-) -> Result<(L, Lease), Dismissal> {
+fn join(client: &Link, backend: Backend) -> Result<(Link, Lease), Dismissal> {
     let Backend { link: server, lease, for_client, for_server } = backend;
-    keep_alive(server.socket(), shared.table.load().limits.keepalive).map_err(Dismissal::drop)?;
+
     for (link, first) in [(client, for_client), (&server, for_server)] {
         // If this process dies, both ends see a reset and not a clean end.
         link.socket().set_linger(Some(Duration::ZERO)).map_err(Dismissal::drop)?;
@@ -78,7 +73,7 @@ fn join<L: Link>(
 }
 
 /// Closing with input unread would send a reset, which can overtake the answer.
-async fn say_farewell(client: &impl Link, answer: BytesMut) -> std::io::Result<()> {
+async fn say_farewell(client: &Link, answer: BytesMut) -> std::io::Result<()> {
     client.send(answer).await?;
     client.socket().shutdown(std::net::Shutdown::Write)?;
     loop {
@@ -86,11 +81,11 @@ async fn say_farewell(client: &impl Link, answer: BytesMut) -> std::io::Result<(
     }
 }
 
-async fn route_plain<L: Link>(
+async fn route_plain(
     shared: &Shared,
     listener: &Listener,
     record: &mut Record<'_>,
-) -> Result<Backend<L>, Dismissal> {
+) -> Result<Backend, Dismissal> {
     let table = shared.table.load_full();
     record.service = listener.service.as_deref().map(Into::into);
     let selection = table
@@ -99,12 +94,12 @@ async fn route_plain<L: Link>(
     dial::dial(shared, &table.limits, selection, Opening::Plain, record).await.map_err(no_instance)
 }
 
-async fn route_oracle_net<L: Link>(
+async fn route_oracle_net(
     shared: &Shared,
     listener: &Listener,
-    client: &L,
+    client: &Link,
     record: &mut Record<'_>,
-) -> Result<Backend<L>, Dismissal> {
+) -> Result<Backend, Dismissal> {
     let mut input = BytesMut::new();
     let patience = shared.table.load().limits.inbound_timeout;
     let connect = timeout(patience, read_connect(client, &mut input))
@@ -148,7 +143,7 @@ fn no_instance(error: u32) -> Dismissal {
     Dismissal::refuse(error, "no instance took the connection")
 }
 
-async fn read_connect(client: &impl Link, input: &mut BytesMut) -> Result<Connect, Dismissal> {
+async fn read_connect(client: &Link, input: &mut BytesMut) -> Result<Connect, Dismissal> {
     let mut reader = ConnectReader::default();
     loop {
         client.recv_into(input).await.map_err(Dismissal::drop)?;

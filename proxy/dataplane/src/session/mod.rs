@@ -16,10 +16,10 @@ use crate::worker::Worker;
 pub use dial::{is_local_shortage, open};
 use record::{Outcome, Record};
 
-pub async fn serve<L: Link>(
+pub async fn serve(
     worker: Rc<Worker>,
     listener: Arc<Listener>,
-    client: L,
+    client: Link,
     address: Option<SocketAddr>,
 ) {
     let mut record = Record::new(&worker, address, client.socket());

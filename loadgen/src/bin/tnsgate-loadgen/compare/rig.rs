@@ -45,7 +45,7 @@ impl<'m> Rig<'m> {
             // With TIME_WAIT the connect row would measure the search for a free port, and each
             // sample would leave a worse search to the next.
             namespace.sysctl("net.ipv4.tcp_max_tw_buckets", "0")?;
-            namespace.sysctl("net.ipv4.ip_local_port_range", "9000 65500")?;
+            namespace.sysctl("net.ipv4.ip_local_port_range", "9000 65501")?;
             namespace.sysctl("net.ipv4.tcp_max_syn_backlog", "8192")?;
             namespace.sysctl("net.ipv4.tcp_no_metrics_save", "1")?;
         }

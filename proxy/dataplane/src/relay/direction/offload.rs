@@ -8,13 +8,25 @@ use tnsgate_loader::AdmitError;
 use tokio::time::sleep;
 
 use super::Direction;
-use crate::link::Link;
+use crate::link::crowd;
 use crate::relay::{Broken, Carrier, Kernel, Policy};
 
 /// Bulk copied under the verdict before leaving the map, which then costs less than it has saved.
 const LEAVE_AFTER: usize = 1 << 20;
 
-impl<'s, L: Link> Direction<'_, 's, L> {
+impl<'s> Direction<'_, 's> {
+    pub(super) fn suits_kernel(&self) -> bool {
+        self.source.carrier.get() == Carrier::User
+            && self.session.pace.is_chatty()
+            && (!crowd::is_busy()
+                || self
+                    .session
+                    .worker
+                    .kernel
+                    .as_ref()
+                    .is_some_and(|kernel| kernel.policy == Policy::Always))
+    }
+
     /// After a bulk chunk is flushed. Only outside the map can bulk go through the pipe.
     pub(super) fn consider_leaving(&mut self, len: usize) -> Result<(), Broken> {
         let (Some(watched), Some(kernel)) = (&self.lane, &self.session.worker.kernel) else {
@@ -54,8 +66,7 @@ impl<'s, L: Link> Direction<'_, 's, L> {
     pub(super) async fn offload(&mut self) -> Result<(), Broken> {
         let Some(kernel) = &self.session.worker.kernel else { return Ok(()) };
         self.flush().await?;
-        let carrier =
-            if self.source.link.quiesce().await { self.admit(kernel) } else { Carrier::User };
+        let carrier = if self.source.link.quiesce() { self.admit(kernel) } else { Carrier::User };
         self.session.set_carrier(self.source, carrier);
         if carrier == Carrier::Kernel {
             self.copied_bulk = 0;
@@ -104,6 +115,9 @@ impl<'s, L: Link> Direction<'_, 's, L> {
                 return Ok(Carrier::User);
             }
             poll_fn(|cx| watched.poll_bell(cx)).await;
+            if watched.lane.credit_is_low() {
+                watched.note_credit_used();
+            }
         }
     }
 }

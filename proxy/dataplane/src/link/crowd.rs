@@ -1,0 +1,64 @@
+//! How many of a thread's sessions have something to send at once. A crowd shares one wake-up and
+//! one system call, and so changes which way of sending is the cheapest.
+
+use std::cell::Cell;
+
+/// From here on user space is cheaper than the sockmap, which wakes a thread for every segment.
+const BUSY_CROWD: u32 = 6;
+/// Sends for which one such crowd is remembered.
+const MEMORY: u32 = 512;
+
+thread_local! {
+    static WAITING: Cell<u32> = const { Cell::new(0) };
+    /// Since `WAITING` was last 0.
+    static JOINED: Cell<u32> = const { Cell::new(0) };
+    static BUSY_FOR: Cell<u32> = const { Cell::new(0) };
+}
+
+pub fn is_busy() -> bool {
+    BUSY_FOR.get() > 0
+}
+
+/// A send that waits for the others of its turn.
+pub(super) struct Place(());
+
+impl Place {
+    pub fn take() -> Self {
+        let waiting = WAITING.replace(WAITING.get() + 1);
+        JOINED.set(if waiting == 0 { 1 } else { JOINED.get().saturating_add(1) });
+        BUSY_FOR.set(if JOINED.get() >= BUSY_CROWD {
+            MEMORY
+        } else {
+            BUSY_FOR.get().saturating_sub(1)
+        });
+        Self(())
+    }
+
+    pub fn crowd(&self) -> u32 {
+        JOINED.get()
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        WAITING.set(WAITING.get() - 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crowd_is_counted_whole_and_forgotten_after_enough_lone_sends() {
+        let mut places: Vec<_> = (0..BUSY_CROWD).map(|_| Place::take()).collect();
+        while let Some(place) = places.pop() {
+            assert_eq!(place.crowd(), BUSY_CROWD);
+        }
+        for _ in 0..MEMORY {
+            assert!(is_busy());
+            assert_eq!(Place::take().crowd(), 1);
+        }
+        assert!(!is_busy());
+    }
+}
