@@ -8,8 +8,7 @@ use socket2::Socket;
 
 /// Large buffers are lent only while they hold data, so the same few stay in the cache.
 const LARGE: usize = 256 << 10;
-/// Room for most requests, and for the start of anything longer.
-const HEAD: usize = 512;
+
 const MAX_SPARE: usize = 16;
 
 thread_local! {
@@ -23,15 +22,11 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    pub(super) fn head() -> Self {
-        Vec::with_capacity(HEAD).into()
-    }
-
     pub(super) fn large() -> Self {
         SPARE.with_borrow_mut(Vec::pop).unwrap_or_else(|| Vec::with_capacity(LARGE)).into()
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.bytes.len() == self.bytes.capacity()
     }
 
@@ -45,8 +40,8 @@ impl Chunk {
     }
 
     /// Sends what the socket takes now; says whether that was all.
-    pub fn send_to(&mut self, socket: &Socket, flags: i32) -> io::Result<bool> {
-        let sent = socket.send_with_flags(self, flags | libc::MSG_NOSIGNAL);
+    pub(super) fn send_to(&mut self, socket: &Socket) -> io::Result<bool> {
+        let sent = socket.send_with_flags(self, libc::MSG_NOSIGNAL);
         self.note_sent(sent)
     }
 

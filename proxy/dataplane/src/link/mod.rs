@@ -27,14 +27,6 @@ const READS: Interest = Interest::READABLE.add(Interest::PRIORITY);
 /// Up to here a chunk may wait for a batch. Above it, its copy costs more than a call of its own.
 const MAX_BATCHED: usize = 16 << 10;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Appetite {
-    /// All that is there, up to a large buffer.
-    All,
-    /// A few bytes. If they fill the chunk, the caller takes the rest from the socket itself.
-    Head,
-}
-
 /// A non-blocking TCP socket, used by one task. What is unsent belongs to the link and not to a
 /// future, so dropping a future loses nothing.
 pub struct Link {
@@ -79,12 +71,19 @@ impl Link {
         &self.socket
     }
 
+    /// Ready while a read may bring something.
+    pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.registered(cx, READS)?
+            .poll_read_ready(cx)
+            .map_ok(|mut readiness| readiness.retain_ready())
+    }
+
     /// An empty chunk is the end of the stream. Urgent bytes are left out.
-    pub fn poll_recv(&self, cx: &mut Context<'_>, appetite: Appetite) -> Poll<io::Result<Chunk>> {
+    pub fn poll_recv(&self, cx: &mut Context<'_>) -> Poll<io::Result<Chunk>> {
         let fd = self.registered(cx, READS)?;
         loop {
             let mut readiness = ready!(fd.poll_read_ready(cx))?;
-            let mut chunk = if appetite == Appetite::All { Chunk::large() } else { Chunk::head() };
+            let mut chunk = Chunk::large();
             match chunk.recv_from(&self.socket) {
                 Ok(()) => {
                     // A short read has emptied the socket, unless it stopped at an urgent byte.
@@ -168,7 +167,7 @@ impl Link {
     pub async fn recv_into(&self, input: &mut BytesMut) -> io::Result<()> {
         let chunk = poll_fn(|cx| {
             let _ = self.poll_flush(cx)?;
-            self.poll_recv(cx, Appetite::All)
+            self.poll_recv(cx)
         });
         let chunk = chunk.await?;
         if chunk.is_empty() {
@@ -181,7 +180,7 @@ impl Link {
     }
 
     fn send_now(&self, mut chunk: Chunk) -> Outbox {
-        Outbox::after(chunk.send_to(&self.socket, 0), chunk)
+        Outbox::after(chunk.send_to(&self.socket), chunk)
     }
 
     fn registered(

@@ -18,8 +18,7 @@ pub struct Conduit {
 }
 
 pub struct Poured {
-    /// How much followed the head, or the source's error.
-    pub taken: io::Result<usize>,
+    pub len: usize,
     /// What the target has yet to be sent. If it has failed, that send will say so.
     pub rest: Chunk,
 }
@@ -32,26 +31,19 @@ impl Conduit {
         Ok(Self { reader, writer })
     }
 
-    /// Sends `head`, and after it what `source` holds now. `target` must be flushed.
-    pub fn pour(&self, mut head: Chunk, source: &Socket, target: &Socket) -> Poured {
+    /// Sends on what `source` holds now; `target` must be flushed. `None` if it holds nothing, an
+    /// urgent byte or the end of the stream, which only a read can tell apart.
+    pub fn pour(&self, source: &Socket, target: &Socket) -> io::Result<Option<Poured>> {
         let flags = SpliceFFlags::SPLICE_F_NONBLOCK | SpliceFFlags::SPLICE_F_MOVE;
-        let taken = match splice(source, None, &self.writer, None, MAX_POUR, flags) {
-            // Nothing, an urgent byte or the end: the next read will tell which.
-            Ok(0) | Err(Errno::EAGAIN) => return Poured { taken: Ok(0), rest: head },
-            Err(error) => return Poured { taken: Err(error.into()), rest: head },
-            Ok(taken) => taken,
+        let len = match splice(source, None, &self.writer, None, MAX_POUR, flags) {
+            Ok(0) | Err(Errno::EAGAIN) => return Ok(None),
+            len => len?,
         };
-        let sent = match head.send_to(target, libc::MSG_MORE) {
-            Ok(true) => splice(&self.reader, None, target, None, taken, flags).unwrap_or(0),
-            Ok(false) | Err(_) => 0,
-        };
-        let mut rest = head.to_vec();
-        rest.resize(head.len() + taken - sent, 0);
+        let sent = splice(&self.reader, None, target, None, len, flags).unwrap_or(0);
+        let mut rest = vec![0; len - sent];
         // Bytes left behind would reach another session, so this must not fail quietly.
-        (&self.reader)
-            .read_exact(&mut rest[head.len()..])
-            .expect("a pipe gives back what it holds");
-        Poured { taken: Ok(taken), rest: rest.into() }
+        (&self.reader).read_exact(&mut rest).expect("a pipe gives back what it holds");
+        Ok(Some(Poured { len, rest: rest.into() }))
     }
 }
 
@@ -83,13 +75,10 @@ mod tests {
                 target.set_send_buffer_size(4096).unwrap();
             }
             sender.write_all(&body).unwrap();
-            let poured = conduit.pour(b"head".to_vec().into(), &source, &target);
-            assert_eq!(poured.taken.unwrap(), body.len());
+            let poured = conduit.pour(&source, &target).unwrap().unwrap();
+            assert_eq!(poured.len, body.len());
             assert_eq!(poured.rest.is_empty(), !congested);
-            assert_eq!(
-                [&drain(&receiver), &poured.rest[..]].concat(),
-                [b"head", &body[..]].concat()
-            );
+            assert_eq!([&drain(&receiver), &poured.rest[..]].concat(), body);
         }
     }
 }

@@ -4,7 +4,7 @@ mod offload;
 
 use std::future::poll_fn;
 use std::net::Shutdown;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tnsgate_loader::tcp;
@@ -13,13 +13,21 @@ use tokio::time::sleep;
 use super::conduit::Poured;
 use super::kernel::WatchedLane;
 use super::{Broken, Carrier, Conduit, Leg, Session};
+use crate::link::Chunk;
 use crate::link::event_loop::take_turn;
-use crate::link::{Appetite, Chunk};
 
 /// From this length on a pipe beats a copy, and a chunk is written out before the next is read.
 const BULK: usize = 32 << 10;
 /// Linux may grow one to 32 MiB, all of which a stopped reader would leave full.
 const MAX_RECEIVE_BUFFER: usize = 8 << 20;
+
+enum Event {
+    Read(Chunk),
+    Poured(Poured),
+    End,
+    /// In user space.
+    Idle,
+}
 
 pub(super) struct Direction<'d, 's> {
     session: &'d Session<'s>,
@@ -40,16 +48,15 @@ impl<'d, 's> Direction<'d, 's> {
     /// Until the source's stream has ended and the target has been told so.
     pub async fn run(&mut self) -> Result<(), Broken> {
         loop {
-            match self.receive().await? {
-                None => self.offload().await?,
-                Some(chunk) if !chunk.is_empty() => {
-                    self.forward(chunk).await?;
-                    if self.suits_kernel() {
-                        self.offload().await?;
-                    }
-                }
-                Some(_) if self.is_really_the_end().await? => break,
-                Some(_) => {}
+            match poll_fn(|cx| self.poll_event(cx)).await? {
+                Event::Read(chunk) => self.forward(chunk).await?,
+                Event::Poured(Poured { len, rest }) => self.finish(len, rest).await?,
+                Event::End if self.is_really_the_end().await? => break,
+                Event::End | Event::Idle => {}
+            }
+            if self.suits_kernel() {
+                // Boxed, as a session in user space should not pay for its room.
+                Box::pin(self.offload()).await?;
             }
         }
         self.session.set_carrier(self.source, Carrier::UserForGood);
@@ -80,23 +87,25 @@ impl<'d, 's> Direction<'d, 's> {
         Ok(())
     }
 
-    /// `None` when the session has gone idle in user space.
-    fn receive(&self) -> impl Future<Output = Result<Option<Chunk>, Broken>> {
-        poll_fn(|cx| {
-            let _ = self.target.link.poll_flush(cx).map_err(|error| self.target.broken(error))?;
-            if let Some(watched) = &self.lane {
-                let _ = watched.poll_bell(cx);
-                watched.lane.check().map_err(|error| self.source.broken(error))?;
+    fn poll_event(&self, cx: &mut Context<'_>) -> Poll<Result<Event, Broken>> {
+        let (source, target) = (self.source.link, self.target.link);
+        let broken = |error| self.source.broken(error);
+        let flushed = target.poll_flush(cx).map_err(|error| self.target.broken(error))?.is_ready();
+        if let Some(watched) = &self.lane {
+            let _ = watched.poll_bell(cx);
+            watched.lane.check().map_err(broken)?;
+        }
+        if self.source.carrier.get() == Carrier::User && self.session.pace.is_idle() {
+            return Poll::Ready(Ok(Event::Idle));
+        }
+        if let Some(conduit) = self.conduit().filter(|_| flushed) {
+            ready!(source.poll_readable(cx)).map_err(broken)?;
+            if let Some(poured) = conduit.pour(source.socket(), target.socket()).map_err(broken)? {
+                return Poll::Ready(Ok(Event::Poured(poured)));
             }
-            if self.source.carrier.get() == Carrier::User && self.session.pace.is_idle() {
-                return Poll::Ready(Ok(None));
-            }
-            let appetite = if self.conduit().is_some() { Appetite::Head } else { Appetite::All };
-            self.source
-                .link
-                .poll_recv(cx, appetite)
-                .map(|received| received.map(Some).map_err(|error| self.source.broken(error)))
-        })
+        }
+        let chunk = ready!(source.poll_recv(cx)).map_err(broken)?;
+        Poll::Ready(Ok(if chunk.is_empty() { Event::End } else { Event::Read(chunk) }))
     }
 
     /// `splice` cannot see what the verdict has passed, so a lane's bulk is copied.
@@ -112,17 +121,15 @@ impl<'d, 's> Direction<'d, 's> {
         if let Some(watched) = &mut self.lane {
             watched.lane.take(&mut chunk.bytes);
         }
-        let (mut len, mut taken) = (chunk.len(), Ok(0));
-        if let Some(conduit) = self.conduit().filter(|_| chunk.is_full()) {
-            Poured { taken, rest: chunk } =
-                conduit.pour(chunk, self.source.link.socket(), self.target.link.socket());
-            len += taken.as_ref().unwrap_or(&0);
-        }
-        if !chunk.is_empty() {
-            self.target.link.start_send(chunk);
+        self.finish(chunk.len(), chunk).await
+    }
+
+    /// Sends the `rest` of `len` bytes taken from the source.
+    async fn finish(&mut self, len: usize, rest: Chunk) -> Result<(), Broken> {
+        if !rest.is_empty() {
+            self.target.link.start_send(rest);
         }
         self.count(len);
-        taken.map_err(|error| self.source.broken(error))?;
         if len >= BULK {
             self.cap_receive_buffer()?;
             self.flush().await?;

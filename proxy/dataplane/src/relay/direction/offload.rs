@@ -16,15 +16,10 @@ const LEAVE_AFTER: usize = 1 << 20;
 
 impl<'s> Direction<'_, 's> {
     pub(super) fn suits_kernel(&self) -> bool {
-        self.source.carrier.get() == Carrier::User
-            && self.session.pace.is_chatty()
-            && (!crowd::is_busy()
-                || self
-                    .session
-                    .worker
-                    .kernel
-                    .as_ref()
-                    .is_some_and(|kernel| kernel.policy == Policy::Always))
+        let (pace, kernel) = (&self.session.pace, self.session.worker.kernel.as_ref());
+        let pays =
+            || !crowd::is_busy() || kernel.is_some_and(|kernel| kernel.policy == Policy::Always);
+        self.source.carrier.get() == Carrier::User && (pace.is_idle() || pace.is_chatty() && pays())
     }
 
     /// After a bulk chunk is flushed. Only outside the map can bulk go through the pipe.
