@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 debian_packages() {
     local package missing=()
-    for package in iproute2 nftables ethtool haproxy nginx-light libnginx-mod-stream shellcheck \
+    for package in iproute2 nftables ethtool haproxy nginx-light libnginx-mod-stream shellcheck strace \
         python3-venv llvm-22-dev; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")

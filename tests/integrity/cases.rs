@@ -9,7 +9,7 @@ use socket2::SockRef;
 use tnsgate_loadgen::netns::{END_INTERFACE, PROXY_TO_CLIENT, PROXY_TO_SERVER};
 use tnsgate_loadgen::process::Signal;
 
-use crate::leaks::flows_in_maps;
+use crate::inspect::{flows_in_maps, ring_submissions};
 use crate::rig::{Rig, Session, lose};
 use crate::stream::{End, together, transfer};
 use crate::support::{PATIENCE, eventually};
@@ -82,6 +82,29 @@ pub fn bulk_leaves_the_map_and_chat_returns(rig: &mut Rig) -> Result<()> {
         "bulk left the map {left} times"
     );
     rig.finish(session).map(drop)
+}
+
+/// Sends that go to the kernel in a batch, and meet full send buffers there.
+pub fn a_crowd_whose_readers_stop(rig: &mut Rig) -> Result<()> {
+    const PIECE: u64 = 12_000;
+    const ROUNDS: u64 = 30;
+    rig.net.proxy.sysctl("net.ipv4.tcp_wmem", "4096 16384 16384")?;
+    rig.net.client.sysctl("net.ipv4.tcp_wmem", "4096 1000000 1000000")?;
+    let sessions = (0..24).map(|_| rig.connect()).collect::<Result<Vec<_>>>()?;
+    for _ in 0..ROUNDS {
+        // A frozen proxy finds them all ready at once.
+        rig.proxy.signal(Signal::SIGSTOP)?;
+        sessions.iter().try_for_each(|session| session.client.write(PIECE))?;
+        rig.proxy.signal(Signal::SIGCONT)?;
+        rig.proxy.status()?;
+    }
+    let submitted = ring_submissions(rig.proxy.pid())?;
+    ensure!(
+        if rig.path.io == "epoll" { submitted == 0 } else { submitted > 100 },
+        "{submitted} sends took the ring"
+    );
+    sessions.iter().try_for_each(|session| session.server.expect(ROUNDS * PIECE))?;
+    sessions.into_iter().try_for_each(|session| rig.finish(session).map(drop))
 }
 
 pub fn a_long_reply_then_close(rig: &mut Rig) -> Result<()> {

@@ -1,14 +1,13 @@
 //! After many connections the proxy holds what it held before.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use aya::maps::{HashMap, Map, MapData, MapType};
+use anyhow::{Result, ensure};
 use socket2::SockRef;
 use tnsgate_loadgen::{Database, DatabaseConfig, Target, Workload};
 
+use crate::inspect::{flows_in_maps, resident_kb};
 use crate::rig::{Rig, SERVER_PORT};
 use crate::support::{PATIENCE, eventually};
 
@@ -67,26 +66,4 @@ pub fn nothing_leaks(rig: &mut Rig) -> Result<()> {
         "sessions are left"
     );
     Ok(())
-}
-
-fn resident_kb(pid: u32) -> Result<u64> {
-    field(&fs::read_to_string(format!("/proc/{pid}/status"))?, "RssAnon:").context("no RssAnon")
-}
-
-fn field(text: &str, name: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
-}
-
-/// Asks the kernel. A socket leaves the socket maps by closing, so descriptors account for those.
-pub fn flows_in_maps(pid: u32) -> Result<usize> {
-    let infos = fs::read_dir(format!("/proc/{pid}/fdinfo"))?
-        .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
-    let hashes = infos.filter(|info| field(info, "map_type:") == Some(MapType::Hash as u64));
-    let ids: BTreeSet<_> = hashes.filter_map(|info| field(&info, "map_id:")).collect();
-    let len = |id: u64| {
-        Ok(HashMap::<_, u64, u32>::try_from(Map::HashMap(MapData::from_id(id as u32)?))?
-            .keys()
-            .count())
-    };
-    ids.into_iter().map(len).sum()
 }

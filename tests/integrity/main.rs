@@ -1,6 +1,7 @@
 //! One suite, run on every data path: what one end writes is what the other end reads.
 
 mod cases;
+mod inspect;
 mod leaks;
 mod rig;
 mod stream;
@@ -38,6 +39,7 @@ on_every_path! {
     cases::data_in_flight_during_the_hand_off,
     cases::small_and_large_messages_in_turns,
     cases::bulk_leaves_the_map_and_chat_returns,
+    cases::a_crowd_whose_readers_stop,
     cases::a_long_reply_then_close,
     cases::half_close,
     cases::a_reset,

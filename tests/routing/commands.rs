@@ -10,7 +10,7 @@ use crate::packets::MODERN;
 use crate::peers::{SALES, connect, database, reach, reached, refused};
 use crate::script::End;
 use crate::site::Site;
-use crate::support::{PATIENCE, TNSGATE, eventually};
+use crate::support::{PATIENCE, TNSGATE, eventually, skip_unless, skip_unless_root};
 
 on_each_io!(status_counts_sessions_and_outcomes, a_second_proxy_does_not_start);
 
@@ -103,6 +103,52 @@ fn without_privilege_it_says_once_that_it_relays_in_user_space() {
     }
     assert!(proxy.stop().unwrap().success());
     assert_eq!(site.notices().matches("relaying in user space").count(), 1, "{}", site.notices());
+}
+
+#[test]
+fn two_capabilities_are_enough_for_the_sockmap() {
+    if skip_unless_root() {
+        return;
+    }
+    let dead = DeadPort::new();
+    let site = Site::new(&(sales("", &[&dead.address]) + LISTENER));
+    let (_proxy, status) = site.start(site.with_least_capabilities());
+    assert_eq!(status.fast_path, "sockmap", "{}", site.notices());
+}
+
+#[test]
+fn without_io_uring_auto_takes_epoll_and_uring_stops_the_start() {
+    if skip_unless(Command::new("strace").arg("-V").output().is_ok(), "strace") {
+        return;
+    }
+    let east = database("east");
+    let site = |io| {
+        Site::new(
+            &(sales(&format!("io = '{io}'\nfast_path = 'off'"), &[&east.address()]) + LISTENER),
+        )
+    };
+    let auto = site("auto");
+    let (_proxy, status) = auto.start(auto.without_io_uring());
+    assert_eq!(status.io, "epoll");
+    assert_eq!(reach(status.listeners[0], SALES), reached("east"));
+    let named = site("uring");
+    let said = named.failure(named.without_io_uring());
+    assert!(said.contains("io_uring_disabled") && said.contains("io = \"auto\""), "{said}");
+}
+
+#[test]
+fn queuesize_is_the_backlog_of_every_socket() {
+    if skip_unless(Command::new("ss").arg("-V").output().is_ok(), "iproute2") {
+        return;
+    }
+    let dead = DeadPort::new();
+    let site = Site::new(&(sales("workers = 2", &[&dead.address]) + LISTENER + "\nqueuesize = 77"));
+    let (_proxy, status) = site.start(site.command("run"));
+    let filter = format!("src {}", status.listeners[0]);
+    let sockets = output_of(Command::new("ss").args(["-Hltn", &filter])).unwrap();
+    let backlogs: Vec<_> =
+        sockets.lines().filter_map(|line| line.split_whitespace().nth(2)).collect();
+    assert_eq!(backlogs, ["77", "77"]);
 }
 
 #[test]

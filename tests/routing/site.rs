@@ -51,6 +51,37 @@ impl Site {
         command
     }
 
+    /// `run`, as that user with the two capabilities that the manual asks for. Needs root.
+    pub fn with_least_capabilities(&self) -> Command {
+        const CAPABILITIES: &str = "+bpf,+net_admin";
+        let mut command = Command::new("setpriv");
+        command.args([format!("--reuid={NOBODY}"), format!("--regid={NOBODY}")]);
+        command.args([
+            "--clear-groups",
+            "--inh-caps",
+            CAPABILITIES,
+            "--ambient-caps",
+            CAPABILITIES,
+        ]);
+        command.arg(self.unprivileged().get_program());
+        self.with_arguments(command, "run")
+    }
+
+    /// `run`, on a kernel that seems to forbid io_uring.
+    pub fn without_io_uring(&self) -> Command {
+        let mut command = Command::new("strace");
+        command.args([
+            "-D",
+            "-f",
+            "-o",
+            "/dev/null",
+            "-e",
+            "inject=io_uring_setup:error=EPERM",
+            TNSGATE,
+        ]);
+        self.with_arguments(command, "run")
+    }
+
     pub fn start(&self, command: Command) -> (Process, Status) {
         let mut process = self.spawn(command);
         let status = process

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use aya::maps::{HashMap, Map, MapData, MapError, RingBuf, SockMap};
 use aya::programs::{ProgramError, SkSkb, SocketFilter};
-use aya::{Ebpf, EbpfError, EbpfLoader};
+use aya::{Ebpf, EbpfError, EbpfLoader, VerifierLogLevel};
 use slab::Slab;
 use socket2::Socket;
 
@@ -52,6 +52,8 @@ impl Sockmap {
     /// `capacity` counts flows, of which a session has two.
     pub fn load(capacity: u32) -> Result<Self, LoadError> {
         let mut loader = EbpfLoader::new();
+        // A rejection's reason, without megabytes of trace.
+        loader.verifier_log_level(VerifierLogLevel::STATS);
         for map in ["SLOTS", "FLOWS", "SOURCES", "TARGETS"] {
             loader.map_max_entries(map, capacity);
         }

@@ -28,8 +28,6 @@ const TCP_FIN: u8 = 0x01;
 const TCP_URG: u8 = 0x20;
 /// The most that one call of `bpf_skb_adjust_room` removes.
 const MAX_TRIM: u32 = 0xfff;
-/// Enough calls for the 512 KiB segments of BIG TCP.
-const MAX_TRIMS: u32 = 130;
 
 #[stream_verdict]
 fn verdict(ctx: SkBuffContext) -> u32 {
@@ -84,16 +82,28 @@ fn flow_of(ctx: &SkBuffContext) -> Option<(u32, &'static Flow)> {
     Some((slot, FLOWS.get(slot)?))
 }
 
+/// Repeats `body`, twice for each `*`. Without CAP_PERFMON the verifier also follows mispredicted
+/// branches, and so finds no loop bounded.
+macro_rules! unrolled {
+    ($body:block) => { $body };
+    (* $($rest:tt)+) => { unrolled!($($rest)+); unrolled!($($rest)+); };
+}
+
 #[inline(always)]
 fn trim(ctx: &SkBuffContext, overlap: u32) -> Result<(), Fault> {
     let keep = ctx.len().saturating_sub(overlap);
-    for _ in 0..MAX_TRIMS {
-        let excess = ctx.len().saturating_sub(keep);
-        if excess == 0 {
+    if ctx.len() == keep {
+        return Ok(());
+    }
+    let mut step = (ctx.len() - keep).wrapping_sub(1) % MAX_TRIM + 1;
+    // 128 steps cover the 512 KiB segments of BIG TCP.
+    unrolled!(*******{
+        ctx.adjust_room(-(core::mem::replace(&mut step, MAX_TRIM) as i32), 0, 0)
+            .map_err(|_| Fault::Trim)?;
+        if ctx.len() == keep {
             return Ok(());
         }
-        ctx.adjust_room(-(excess.min(MAX_TRIM) as i32), 0, 0).map_err(|_| Fault::Trim)?;
-    }
+    });
     Err(Fault::Trim)
 }
 
