@@ -163,6 +163,18 @@ pub fn a_reset(rig: &mut Rig) -> Result<()> {
     Ok(())
 }
 
+/// The proxy is not reading that leg, and must still free the session.
+pub fn a_reset_behind_a_stopped_reader(rig: &mut Rig) -> Result<()> {
+    let Session { client, server, .. } = rig.session()?;
+    let address = client.socket.local_addr()?;
+    client.socket.set_write_timeout(Some(Duration::from_millis(500)))?;
+    ensure!(client.write(64 * MB).is_err(), "the writer never blocked");
+    SockRef::from(&client.socket).set_linger(Some(Duration::ZERO))?;
+    drop(client);
+    ensure!(rig.log_line(address)?["result"] == "reset");
+    server.expect_reset()
+}
+
 pub fn a_crash_resets_both_ends(rig: &mut Rig) -> Result<()> {
     let session = rig.session()?;
     rig.proxy.signal(Signal::SIGKILL)?;

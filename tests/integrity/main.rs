@@ -43,6 +43,7 @@ on_every_path! {
     cases::a_long_reply_then_close,
     cases::half_close,
     cases::a_reset,
+    cases::a_reset_behind_a_stopped_reader,
     cases::a_crash_resets_both_ends,
     cases::a_dead_peer,
     cases::packet_loss,

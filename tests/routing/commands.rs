@@ -64,7 +64,8 @@ fn status_counts_sessions_and_outcomes(io: Io) {
         .unwrap();
     let text = output_of(&mut proxy.command(&["status"])).unwrap();
     let words = Vec::from_iter(text.split_whitespace()).join(" ");
-    let rows = format!("east i1 {} up 3 east i2 {} down 0", east.address(), dead.address);
+    let rows =
+        format!("east i1 {} primary up 3 east i2 {} primary down 0", east.address(), dead.address);
     assert!(words.contains("3 in user space") && words.ends_with(&rows), "{text}");
 }
 

@@ -46,7 +46,11 @@ fn a_bad_file_leaves_the_old_one_in_force(io: Io) {
     let text = sales("", &[&new.address()]);
     proxy.reload(&file(io, &format!("{text}rol = 'primary'"))).unwrap();
     noticed(&proxy, "unknown key `rol`; did you mean `role`?");
-    assert_eq!(proxy.status().unwrap()["table_version"], 1);
+    let status = proxy.status().unwrap();
+    assert!(
+        status["table_version"] == 1 && status["reload_error"].to_string().contains("`rol`"),
+        "{status}"
+    );
     assert_eq!(reach(proxy.address(), SALES), reached("old"));
     reload(&proxy, io, &text);
     assert_eq!(reach(proxy.address(), SALES), reached("new"));

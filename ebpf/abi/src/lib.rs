@@ -1,8 +1,9 @@
 //! What the kernel programs share with user space, and the decisions they make on it.
 //!
-//! A [`Flow`] is one direction of a session, in memory that both sides map. Each field has one
-//! writer, so neither side needs a lock. The verdict runs under the source socket's lock: user
-//! space orders itself against it with any system call that takes that lock.
+//! A [`Flow`] is one direction of a session, in memory that both sides map. Each field is
+//! written by one side only. The verdict runs under the source socket's lock: user space orders
+//! itself against it with any system call that takes that lock. The filter runs before that lock
+//! and can race with itself, so user space checks afterwards what it did on the filter's word.
 #![no_std]
 
 mod word;
@@ -78,8 +79,10 @@ impl Flow {
         if is_after(end, self.seen_seq.get() as u32) {
             self.seen_seq.set(end);
         }
-        if let Some(pointer) = urgent_pointer {
-            self.urgent_seq.set(seq.wrapping_add(pointer.saturating_sub(1).into()));
+        let mark = urgent_pointer.map(|pointer| seq.wrapping_add(pointer.saturating_sub(1).into()));
+        // A retransmission must not replace a mark that is still ahead.
+        if let Some(mark) = mark.filter(|mark| !is_after(self.next_seq.get() as u32, *mark)) {
+            self.urgent_seq.set(mark);
         }
         self.barred.get() == 0
     }
@@ -137,19 +140,14 @@ impl Flow {
     /// Whether to wake user space after this outcome. A flow has at most one notice on its way,
     /// so their ring cannot overflow.
     #[inline(always)]
-    pub fn claim_notice(&self, outcome: Result<Verdict, Fault>) -> bool {
+    pub fn notice_is_due(&self, outcome: Result<Verdict, Fault>) -> bool {
         let news = match outcome {
             Ok(Verdict::Redirect) => self.credit_is_low(),
             // Without credit user space is reading the socket anyway.
             Ok(Verdict::Pass) => self.credit.get() != 0,
             Err(_) => true,
         };
-        let sent = self.notices_sent.get();
-        let due = news && sent == self.notices_taken.get();
-        if due {
-            self.notices_sent.set(sent.wrapping_add(1));
-        }
-        due
+        news && self.notices_sent.get() == self.notices_taken.get()
     }
 
     #[inline(always)]

@@ -80,12 +80,22 @@ fn a_segment_that_tcp_rejected_marks_no_byte_as_urgent() {
 }
 
 #[test]
+fn a_retransmission_does_not_replace_a_later_urgent_mark() {
+    let flow = flow(u64::MAX);
+    assert_eq!(flow.admit(10, false), Ok(Verdict::Redirect));
+    flow.screen(START + 10, 10, Some(4));
+    flow.screen(START, 10, Some(4));
+    assert_eq!(flow.admit(10, true), Ok(Verdict::Pass));
+}
+
+#[test]
 fn one_notice_is_on_its_way_at_most() {
     let flow = flow(10 + SEGMENT_COST);
-    assert!(flow.claim_notice(flow.admit(10, false)));
-    assert!(!flow.claim_notice(flow.admit(10, false)));
+    assert!(flow.notice_is_due(flow.admit(10, false)));
+    flow.notices_sent.add(1_u64);
+    assert!(!flow.notice_is_due(flow.admit(10, false)));
     flow.notices_taken.add(1_u64);
-    assert!(flow.claim_notice(flow.admit(10, false)));
+    assert!(flow.notice_is_due(flow.admit(10, false)));
 }
 
 #[test]

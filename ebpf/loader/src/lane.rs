@@ -80,7 +80,8 @@ impl<'s> Lane<'s> {
     /// waiting. After an error the stream is not whole.
     pub fn leave(&self) -> io::Result<bool> {
         let flow = self.flow();
-        if !flow.is_empty() {
+        // Only a plain read clears TCP's urgent mark. Left stale, it would cost a byte 4 GiB later.
+        if !flow.is_empty() || flow.urgent_found.get() > 0 {
             return Ok(false);
         }
         // Removal takes no socket lock, and a segment that meets it is acknowledged and then lost. For
@@ -93,6 +94,7 @@ impl<'s> Lane<'s> {
 
     fn leave_barred(&self) -> io::Result<bool> {
         let next_seq = self.origin.next_seq_if_drained(self.source)?;
+        self.check()?;
         if !self.flow().is_empty() || next_seq != Some(self.flow().next_seq.get() as u32) {
             return Ok(false);
         }

@@ -1,9 +1,10 @@
 //! Questions to a TCP socket that `socket2` cannot ask.
 #![expect(unsafe_code, reason = "socket options and ioctls")]
 
-use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
+use std::sync::LazyLock;
+use std::{fs, io};
 
 use libc::{IPPROTO_TCP, SOL_SOCKET, c_int};
 use socket2::Socket;
@@ -17,6 +18,11 @@ const SO_BUF_LOCK: c_int = 72;
 pub fn is_closed(socket: &Socket) -> io::Result<bool> {
     // The state is the first byte of `tcp_info`.
     Ok(get::<u8>(socket, IPPROTO_TCP, libc::TCP_INFO)? == TCP_CLOSE)
+}
+
+/// Whether the peer has ended its stream, one way or another.
+pub fn has_hung_up(socket: &Socket) -> io::Result<bool> {
+    has_event(socket, libc::POLLRDHUP)
 }
 
 /// Bytes written that the peer has not acknowledged.
@@ -74,8 +80,9 @@ impl Origin {
     /// The same, or `None` if there are bytes unread.
     pub(crate) fn next_seq_if_drained(self, socket: &Socket) -> io::Result<Option<u32>> {
         let next_seq = self.next_seq(socket)?;
-        // Asked second: if nothing is unread now, nothing came after the count was read.
-        Ok((!is_readable(socket)?).then_some(next_seq))
+        // Asked second: if nothing is unread now, nothing came after the count was read. FIONREAD
+        // would leave out TCP's own queue on a socket in any sockmap, and a peek swallows errors.
+        Ok((!has_event(socket, libc::POLLIN)?).then_some(next_seq))
     }
 }
 
@@ -99,14 +106,19 @@ pub(crate) fn widen_send_buffer(socket: &Socket, bytes: usize) -> io::Result<()>
     Ok(())
 }
 
-/// Stops a receive buffer that has grown past `bytes` there. Without privilege the kernel may
-/// choose less.
+/// Stops a receive buffer that has grown past `bytes` there. Without privilege that needs a
+/// `net.core.rmem_max` of half as much, or the kernel would shrink the buffer to a trickle.
 pub fn cap_receive_buffer(socket: &Socket, bytes: usize) -> io::Result<()> {
     if socket.recv_buffer_size()? <= bytes {
         return Ok(());
     }
-    set(socket, SOL_SOCKET, libc::SO_RCVBUFFORCE, (bytes / 2) as c_int)
-        .or_else(|_| socket.set_recv_buffer_size(bytes / 2))
+    static RMEM_MAX: LazyLock<Option<usize>> = LazyLock::new(|| {
+        fs::read_to_string("/proc/sys/net/core/rmem_max").ok()?.trim().parse().ok()
+    });
+    match set(socket, SOL_SOCKET, libc::SO_RCVBUFFORCE, (bytes / 2) as c_int) {
+        Err(_) if *RMEM_MAX >= Some(bytes / 2) => socket.set_recv_buffer_size(bytes / 2),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn send_buffer_room(socket: &Socket) -> io::Result<u64> {
@@ -147,10 +159,9 @@ fn set(socket: &Socket, level: c_int, name: c_int, value: c_int) -> io::Result<(
     })
 }
 
-/// Not FIONREAD, which on a socket in any sockmap leaves out TCP's own queue; and not a peek, which
-/// would swallow a pending error.
-fn is_readable(socket: &Socket) -> io::Result<bool> {
-    let mut question = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+/// An error or a full close counts as any event.
+fn has_event(socket: &Socket, events: i16) -> io::Result<bool> {
+    let mut question = libc::pollfd { fd: socket.as_raw_fd(), events, revents: 0 };
     // SAFETY: the array has the one entry stated, and outlives the call.
     check(unsafe { libc::poll(&mut question, 1, 0) })?;
     Ok(question.revents != 0)

@@ -52,9 +52,9 @@ fn verdict(ctx: SkBuffContext) -> u32 {
     if let Err(fault) = outcome {
         flow.fault.set(fault as u32);
     }
-    if flow.claim_notice(outcome) {
-        // The ring has room for every slot's notice.
-        let _ = NOTICES.output::<u32>(slot, 0);
+    // The ring has room for every slot's notice. Should it fail, the next segment tries again.
+    if flow.notice_is_due(outcome) && NOTICES.output::<u32>(slot, 0).is_ok() {
+        flow.notices_sent.add(1_u64);
     }
     if outcome.is_ok() { SK_PASS } else { SK_DROP }
 }

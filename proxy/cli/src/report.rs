@@ -34,13 +34,14 @@ pub fn status(status: &Status) -> String {
     let mut instances = Table::new();
     instances
         .load_preset(presets::NOTHING)
-        .set_header(["DATABASE", "INSTANCE", "ADDRESS", "STATE", "SESSIONS"]);
+        .set_header(["DATABASE", "INSTANCE", "ADDRESS", "ROLE", "STATE", "SESSIONS"]);
     for instance in &status.instances {
         let state = if instance.up { "up" } else { "down" };
         instances.add_row([
             &instance.database,
             &instance.name,
             &instance.address,
+            &instance.role,
             state,
             &instance.sessions.to_string(),
         ]);
@@ -51,7 +52,12 @@ pub fn status(status: &Status) -> String {
             "tnsgate {}, pid {}, up {uptime}, table version {}",
             status.version, status.pid, status.table_version
         ),
-        summary(status),
+        summary(status)
+            + &status
+                .reload_error
+                .as_ref()
+                .map(|error| format!("\nthe latest reload FAILED: {error}"))
+                .unwrap_or_default(),
         format!(
             "sessions     {} in user space, {} on sockmap, {handshakes} connecting",
             sessions.user, sessions.sockmap

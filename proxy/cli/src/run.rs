@@ -37,13 +37,18 @@ async fn serve(path: &Path, connections: &Log, notices: &Log) -> Result<()> {
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
     );
+    // Log rotation scripts send these to other daemons, and by default they kill.
+    let _ignored = (signal(SignalKind::user_defined1())?, signal(SignalKind::user_defined2())?);
     let config = file::load(path)?;
     file::warnings(path, &config).for_each(|warning| notices.say(warning));
     let state_dir = &config.process.state_dir;
     let _lock = claim(state_dir)?;
     let socket_path = tnsgate_control::socket_path(state_dir);
     let control = bind_control(&socket_path).with_context(|| {
-        format!("cannot listen on {}; choose another state_dir", socket_path.display())
+        format!(
+            "cannot listen on {} (state_dir must be writable, and its path short)",
+            socket_path.display()
+        )
     })?;
     let proxy = Proxy::start(&config, connections.clone(), notices.clone()).await?;
     notices.say(report::summary(&proxy.status().await));
@@ -52,7 +57,10 @@ async fn serve(path: &Path, connections: &Log, notices: &Log) -> Result<()> {
     let proxy = Rc::new(RwLock::new(proxy));
     let reloads = async {
         while hangup.recv().await.is_some() {
-            match reload(path, &proxy, notices).await {
+            let reloaded = reload(path, &proxy, notices).await;
+            proxy.write().await.reload_error =
+                reloaded.as_ref().err().map(|error| format!("{error:#}"));
+            match reloaded {
                 Ok(contents) => notices.say(format_args!("reloaded: {contents}")),
                 Err(error) => notices.say(format_args!(
                     "not reloaded, the old configuration stays in force: {error:#}"
@@ -76,7 +84,7 @@ fn claim(state_dir: &Path) -> Result<File> {
         .recursive(true)
         .mode(0o750)
         .create(state_dir)
-        .and_then(|()| File::create(state_dir.join("proxy.lock")));
+        .and_then(|()| File::open(state_dir));
     let lock = lock.with_context(|| {
         format!(
             "cannot use {}; set state_dir to a directory that this user may write",

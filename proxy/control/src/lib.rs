@@ -40,6 +40,8 @@ pub struct Status {
     pub fast_path: String,
     /// Counts from 1 with each reload that succeeded.
     pub table_version: u64,
+    /// Why the latest reload changed nothing.
+    pub reload_error: Option<String>,
     pub listeners: Vec<SocketAddr>,
     #[serde(flatten)]
     pub traffic: Traffic,
@@ -81,6 +83,7 @@ pub struct InstanceStatus {
     pub database: String,
     pub name: String,
     pub address: String,
+    pub role: String,
     pub up: bool,
     pub sessions: u32,
 }
@@ -103,8 +106,10 @@ impl std::ops::AddAssign for Traffic {
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
-    #[error("no proxy answers at {}; is `tnsgate run` running with this file, and may this user reach it?", .0.display())]
+    #[error("no proxy answers at {} (is `tnsgate run` running with this file, and may this user reach it?)", .0.display())]
     Unreachable(PathBuf, #[source] io::Error),
+    #[error("the proxy did not answer within {TIMEOUT:?}")]
+    Silent,
     #[error("the proxy gave no usable answer")]
     Exchange(#[from] serde_json::Error),
     #[error("the proxy says: {0}")]
@@ -127,5 +132,11 @@ fn call(state_dir: &Path, request: &Request) -> Result<Response, CallError> {
         socket.write_all(line.as_bytes()).map(|()| socket)
     };
     let socket = ask().map_err(|error| CallError::Unreachable(path.clone(), error))?;
-    Ok(serde_json::from_reader(BufReader::new(socket.take(MAX_RESPONSE)))?)
+    serde_json::from_reader(BufReader::new(socket.take(MAX_RESPONSE))).map_err(|error| {
+        if error.io_error_kind() == Some(io::ErrorKind::WouldBlock) {
+            CallError::Silent
+        } else {
+            error.into()
+        }
+    })
 }

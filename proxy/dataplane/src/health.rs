@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::resolve::REFRESH;
 use crate::session::{is_local_shortage, open};
-use crate::shared::Shared;
+use crate::shared::{COMPLAINT_INTERVAL, Shared};
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(200);
 /// For names that point nowhere useful, and for this host's own addresses.
@@ -29,7 +29,21 @@ const RESOLVER_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_PROBES: usize = 256;
 
 pub async fn maintain(shared: Arc<Shared>) {
-    tokio::join!(probe_endpoints(&shared), refresh_addresses(&shared));
+    tokio::join!(probe_endpoints(&shared), refresh_addresses(&shared), report_lost_lines(&shared));
+}
+
+async fn report_lost_lines(shared: &Shared) {
+    let mut reported = 0;
+    loop {
+        let lost = shared.connections.dropped() - reported;
+        if lost > 0 {
+            reported += lost;
+            shared.notices.say(format_args!(
+                "{lost} lines of the connection log were lost: stdout is slow, full or closed"
+            ));
+        }
+        sleep(if lost > 0 { COMPLAINT_INTERVAL } else { SHORT_REFRESH }).await;
+    }
 }
 
 /// Resolves the names that a table brings, before it is put in force.

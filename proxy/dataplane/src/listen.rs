@@ -52,6 +52,9 @@ impl Door {
         for socket in &self.sockets {
             socket.set_tcp_nodelay(true)?;
             keep_alive(socket, keepalive)?;
+            // To a plain client a failure must not look like an empty stream.
+            socket
+                .set_linger((self.settings.protocol == Protocol::Tcp).then_some(Duration::ZERO))?;
             // Oracle's clients speak first, so one wake-up can bring connection and request.
             tcp::defer_accept(socket, (self.settings.protocol == Protocol::Tns).into())?;
             socket.listen(self.settings.queuesize as i32)?;

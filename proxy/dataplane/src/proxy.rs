@@ -30,6 +30,8 @@ pub struct Proxy {
     fast_path: FastPath,
     workers: Vec<Handle>,
     doors: Vec<Door>,
+    /// For `status`; the caller knows of errors that never get this far.
+    pub reload_error: Option<String>,
 }
 
 impl Proxy {
@@ -57,7 +59,8 @@ impl Proxy {
         for (worker, sockmap) in workers.iter().zip(sockmaps) {
             worker.offload(sockmap, policy).await;
         }
-        let mut proxy = Self { shared, process, io, fast_path, workers, doors: Vec::new() };
+        let mut proxy =
+            Self { shared, process, io, fast_path, workers, doors: Vec::new(), reload_error: None };
         proxy.put_in_force(config, proxy.shared.table.load_full()).await?;
         tokio::task::spawn_local(health::maintain(proxy.shared.clone()));
         Ok(proxy)
@@ -67,10 +70,18 @@ impl Proxy {
     pub async fn reload(&mut self, config: &Config) -> Result<()> {
         let table = Table::build(config, Some(&self.shared.table.load()));
         self.put_in_force(config, table.into()).await?;
-        if config.process != self.process {
-            self.shared
-                .notices
-                .say("state_dir, fast_path, io and workers keep their old values until a restart");
+        let (old, new) = (&self.process, &config.process);
+        for (key, changed) in [
+            ("state_dir", old.state_dir != new.state_dir),
+            ("fast_path", old.fast_path != new.fast_path),
+            ("io", old.io != new.io),
+            ("workers", old.workers != new.workers),
+        ] {
+            if changed {
+                self.shared
+                    .notices
+                    .say(format_args!("`{key}` keeps its old value until a restart"));
+            }
         }
         Ok(())
     }
@@ -149,6 +160,7 @@ impl Proxy {
             database: candidate.instance.database.clone(),
             name: candidate.instance.name.clone(),
             address: candidate.endpoint.address.to_string(),
+            role: candidate.role.to_string(),
             up: candidate.endpoint.is_up(),
             sessions: candidate.instance.sessions(),
         });
@@ -160,6 +172,7 @@ impl Proxy {
             io: self.io.to_string(),
             fast_path: self.fast_path.to_string(),
             table_version: table.version,
+            reload_error: self.reload_error.clone(),
             listeners: self.doors.iter().map(|door| door.address).collect(),
             traffic,
             log_lines_dropped: self.shared.connections.dropped(),

@@ -22,13 +22,12 @@ use crate::link::event_loop::{EventLoop, has_batch, take_turn};
 use crate::link::{Link, watch};
 use crate::relay::{Conduit, Kernel, Policy};
 use crate::session;
-use crate::shared::Shared;
+use crate::shared::{COMPLAINT_INTERVAL, Shared};
 
 /// Connections accepted before open sessions get their turn.
 const ACCEPT_BATCH: usize = 32;
 /// Short of descriptors, the kernel's backlog holds the clients meanwhile.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What a worker's sessions have in common.
 pub struct Worker {
@@ -125,11 +124,13 @@ async fn serve(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>) {
                 Ok(kernel) => {
                     worker = new_worker(Some(kernel));
                     let worker = worker.clone();
-                    spawn_local(async move { worker.kernel.as_ref()?.dispatch().await.ok() });
+                    spawn_local(async move {
+                        let error = worker.kernel.as_ref()?.dispatch().await.err()?;
+                        no_sockmap(&worker.shared, error);
+                        Some(())
+                    });
                 }
-                Err(error) => {
-                    shared.notices.say(format_args!("a worker cannot use the sockmap: {error}"))
-                }
+                Err(error) => no_sockmap(&shared, error),
             },
             Command::Listen(listening) => {
                 acceptors.shutdown().await;
@@ -144,6 +145,10 @@ async fn serve(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>) {
             }
         }
     }
+}
+
+fn no_sockmap(shared: &Shared, error: io::Error) {
+    shared.notices.say(format_args!("a worker cannot use the sockmap: {error}"));
 }
 
 async fn accept(worker: Rc<Worker>, socket: Arc<Socket>, listener: Arc<Listener>) {

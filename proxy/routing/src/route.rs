@@ -9,7 +9,7 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use smallvec::SmallVec;
 
-use crate::config::{Mode, NetworkName};
+use crate::config::{Mode, NetworkName, Role};
 use crate::{Endpoint, HostPort};
 
 /// How long an instance that did not know a service is passed over for it.
@@ -56,6 +56,7 @@ impl Drop for Lease {
 pub struct Candidate {
     pub instance: Arc<Instance>,
     pub endpoint: Arc<Endpoint>,
+    pub role: Role,
 }
 
 /// Candidates in groups; a group is used only while those before it cannot be.

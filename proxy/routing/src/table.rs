@@ -192,7 +192,11 @@ impl<'c> Builder<'c> {
                 let known = self.previous.and_then(|table| table.endpoints.get(key)).cloned();
                 known.unwrap_or_else(|| Arc::new(Endpoint::new(key.0.clone(), protocol)))
             });
-            Candidate { instance: instance.clone(), endpoint: endpoint.clone() }
+            Candidate {
+                instance: instance.clone(),
+                endpoint: endpoint.clone(),
+                role: self.config.databases[database].role,
+            }
         });
         candidates.collect()
     }

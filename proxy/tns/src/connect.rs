@@ -31,6 +31,8 @@ pub struct Connect {
 pub enum ConnectError {
     #[error("not Oracle Net")]
     NotOracleNet,
+    #[error("TLS, which hides the service")]
+    Tls,
     #[error("the CONNECT packet and its descriptor do not agree on lengths")]
     BadLengths,
     #[error("the descriptor is longer than {MAX_DESCRIPTOR} bytes")]
@@ -128,7 +130,7 @@ impl ConnectReader {
                 State::Start => match input[..] {
                     [] | [_] => return Ok(None),
                     // TLS, whose record length can end in the byte that means CONNECT.
-                    [0x16, 0x03, ..] => return Err(ConnectError::NotOracleNet),
+                    [0x16, 0x03, ..] => return Err(ConnectError::Tls),
                     [b'(', ..] => self.0 = State::BareText { skipped: 0 },
                     _ => self.0 = State::Packet,
                 },

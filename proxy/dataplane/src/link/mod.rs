@@ -25,7 +25,7 @@ pub use watch::watch;
 
 const READS: Interest = Interest::READABLE.add(Interest::PRIORITY);
 /// Up to here a chunk may wait for a batch. Above it, its copy costs more than a call of its own.
-const MAX_BATCHED: usize = 16 << 10;
+pub const MAX_BATCHED: usize = 16 << 10;
 
 /// A non-blocking TCP socket, used by one task. What is unsent belongs to the link and not to a
 /// future, so dropping a future loses nothing.
@@ -146,9 +146,14 @@ impl Link {
         !matches!(*self.outbox.borrow(), Outbox::Empty)
     }
 
+    /// Whether a flush waits for the peer.
+    pub fn is_blocked(&self) -> bool {
+        matches!(*self.outbox.borrow(), Outbox::Blocked(_))
+    }
+
     /// Stops being woken by data until the next `poll_recv`; false if a send needs those wake-ups.
     pub fn quiesce(&self) -> bool {
-        let possible = !matches!(*self.outbox.borrow(), Outbox::Blocked(_));
+        let possible = !self.is_blocked();
         self.registration.borrow_mut().take_if(|_| possible);
         possible
     }

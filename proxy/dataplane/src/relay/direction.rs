@@ -13,8 +13,8 @@ use tokio::time::sleep;
 use super::conduit::Poured;
 use super::kernel::WatchedLane;
 use super::{Broken, Carrier, Conduit, Leg, Session};
-use crate::link::Chunk;
-use crate::link::event_loop::take_turn;
+use crate::link::event_loop::{has_batch, take_turn};
+use crate::link::{Chunk, MAX_BATCHED};
 
 /// From this length on a pipe beats a copy, and a chunk is written out before the next is read.
 const BULK: usize = 32 << 10;
@@ -134,6 +134,9 @@ impl<'d, 's> Direction<'d, 's> {
             self.cap_receive_buffer()?;
             self.flush().await?;
             self.consider_leaving(len)?;
+        }
+        // Such a chunk joins no batch, so without this a stream of them could hold one back.
+        if len >= BULK || len > MAX_BATCHED && has_batch() {
             take_turn().await;
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! A worker's sockmap, and the events that call its sessions back from it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::task::{Context, Poll, Waker};
@@ -25,6 +25,7 @@ pub struct Kernel {
     /// The kernel wakes readers even for data that it has redirected, and tokio cannot wait for a
     /// hang-up without being a reader.
     hangups: Epoll,
+    dispatching: Cell<bool>,
     /// By slot.
     bells: RefCell<Vec<Bell>>,
     /// The lanes that have used up a credit since a recent moment.
@@ -51,6 +52,7 @@ impl Kernel {
             sockmap,
             policy,
             hangups: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            dispatching: false.into(),
             bells: RefCell::default(),
             hot: (Instant::now(), Vec::new()).into(),
         })
@@ -60,10 +62,11 @@ impl Kernel {
         self.sockmap.redirected()
     }
 
-    /// Runs for as long as the worker.
+    /// Runs for as long as the worker, unless it cannot start. No lane is admitted without it.
     pub async fn dispatch(&self) -> io::Result<()> {
         let notices = watch(self.sockmap.notices_fd(), Interest::READABLE)?;
         let hangups = watch(self.hangups.0.as_fd(), Interest::READABLE)?;
+        self.dispatching.set(true);
         let mut events = [EpollEvent::empty(); 64];
         loop {
             tokio::select! {
@@ -96,6 +99,9 @@ impl Kernel {
         origin: Origin,
         target: &'s Socket,
     ) -> Result<WatchedLane<'s>, AdmitError> {
+        if !self.dispatching.get() {
+            return Err(io::Error::other("nothing would wake the lane").into());
+        }
         // Registered first, because a lane cannot be undone once data may have met it.
         let hangup = |slot| EpollEvent::new(EpollFlags::EPOLLRDHUP | EpollFlags::EPOLLET, slot);
         self.hangups.add(source, hangup(u64::MAX)).map_err(io::Error::from)?;

@@ -26,7 +26,7 @@ pub use kernel::Kernel;
 use pace::Pace;
 pub use pace::Policy;
 
-/// How often a session is looked at, while it may yet go idle or is half closed.
+/// How often a session is looked at, while it may yet go idle or a leg is not being read.
 const TICK: Duration = Duration::from_millis(500);
 /// After one leg breaks, the time that the other has to take what was received before.
 const GRACE: Duration = Duration::from_secs(5);
@@ -50,6 +50,9 @@ enum Side {
 pub struct Broken {
     side: Side,
     error: io::Error,
+    /// One end had closed in order first. A logoff often ends so: the last packet meets a socket
+    /// that is already closed.
+    pub after_close: bool,
 }
 
 struct Leg<'s> {
@@ -73,23 +76,28 @@ enum Carrier {
 
 impl Leg<'_> {
     fn broken(&self, error: io::Error) -> Broken {
-        Broken { side: self.side, error }
+        Broken {
+            side: self.side,
+            // What a reset is called when it follows a FIN.
+            after_close: error.kind() == io::ErrorKind::BrokenPipe,
+            error,
+        }
     }
 
     /// A socket gives its error to the first call only, maybe one of the kernel's own. After that
     /// only its state tells a reset from a clean end.
     fn check_alive(&self) -> Result<(), Broken> {
         let socket = self.link.socket();
-        if self.shut.get() || !tcp::is_closed(socket).map_err(|error| self.broken(error))? {
-            return Ok(());
-        }
-        Err(self.broken(
-            socket
-                .take_error()
-                .ok()
-                .flatten()
-                .unwrap_or_else(|| io::ErrorKind::ConnectionReset.into()),
-        ))
+        let failure = || -> io::Result<_> {
+            if !tcp::is_closed(socket)? {
+                return Ok(None);
+            }
+            // Once shut it may have closed in order, and no send is left to have taken an error.
+            Ok(socket
+                .take_error()?
+                .or_else(|| (!self.shut.get()).then(|| io::ErrorKind::ConnectionReset.into())))
+        };
+        failure().unwrap_or_else(Some).map_or(Ok(()), |error| Err(self.broken(error)))
     }
 }
 
@@ -130,7 +138,7 @@ pub async fn relay(
     };
     let mut up = Direction::new(&session, &session.client, &session.server);
     let mut down = Direction::new(&session, &session.server, &session.client);
-    let Err((broken, deadline)) = session.carry(&mut up, &mut down).await else {
+    let Err((mut broken, deadline)) = session.carry(&mut up, &mut down).await else {
         return [&session.client, &session.server].into_iter().try_for_each(|leg| {
             leg.link.socket().set_linger(None).map_err(|error| leg.broken(error))
         });
@@ -138,6 +146,8 @@ pub async fn relay(
     // A reset discards what is queued, and a server's last words often say why it hung up.
     let last_words = if broken.side == Side::Client { &mut up } else { &mut down };
     let _ = Box::pin(timeout_at(deadline, last_words.deliver())).await;
+    let survivor = if broken.side == Side::Client { server } else { client };
+    broken.after_close |= tcp::has_hung_up(survivor.socket()).unwrap_or(false);
     Err(broken)
 }
 
@@ -185,12 +195,10 @@ impl<'s> Session<'s> {
         clock: &mut Option<Pin<Box<Sleep>>>,
     ) -> Poll<Result<(), Broken>> {
         let legs = [&self.client, &self.server];
-        let half_closed = legs.iter().any(|leg| leg.shut.get());
-        if self.has_keepalive.get()
-            && !half_closed
-            && legs.iter().all(|leg| leg.carrier.get() != Carrier::User)
-        {
-            *clock = None;
+        // Then a leg is not being read, so nothing else would see it die.
+        let unwatched = legs.iter().any(|leg| leg.shut.get() || leg.link.is_blocked());
+        let may_go_idle = legs.iter().any(|leg| leg.carrier.get() == Carrier::User);
+        if clock.is_none() && self.has_keepalive.get() && !unwatched && !may_go_idle {
             return Poll::Pending;
         }
         std::task::ready!(clock.get_or_insert_with(|| Box::pin(sleep(TICK))).as_mut().poll(cx));
@@ -201,12 +209,7 @@ impl<'s> Session<'s> {
             keep_alive(self.server.link.socket(), idle)
                 .map_err(|error| self.server.broken(error))?;
         }
-        // Nothing reads a leg that has ended its stream, so nothing else would see it die.
-        Poll::Ready(match (self.client.shut.get(), self.server.shut.get()) {
-            (true, false) => self.server.check_alive(),
-            (false, true) => self.client.check_alive(),
-            _ => Ok(()),
-        })
+        Poll::Ready(legs.into_iter().filter(|_| unwatched).try_for_each(Leg::check_alive))
     }
 
     /// Both origins are read before the first lane opens, while the kernel writes to neither leg.

@@ -150,8 +150,8 @@ pub async fn dial(
             }
             let was_refused = failure.ora().is_some();
             // Silence during what was left of the client's time proves nothing.
-            let was_hurried = matches!(failure, Failure::Silent)
-                && until - started < limits.instance_timeout.min(limits.connect_timeout / 2);
+            let was_hurried =
+                matches!(failure, Failure::Silent) && until - started < limits.instance_timeout;
             down = (failure.means_down() && !was_hurried).then_some(failure);
             if down.is_some() {
                 endpoint.demote(address);

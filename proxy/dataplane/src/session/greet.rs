@@ -17,6 +17,8 @@ use crate::shared::Shared;
 /// How long a client has to take a last answer and hang up.
 const FAREWELL: Duration = Duration::from_secs(2);
 
+const NO_INSTANCE: &str = "no instance took the connection";
+
 /// A connection that gets no session: how it ends, and what it is told first.
 struct Dismissal(Outcome, Option<BytesMut>);
 
@@ -47,13 +49,9 @@ pub async fn greet(
     };
     record.outcome = outcome;
     match answer {
-        Some(answer) if listener.protocol == Protocol::Tns => {
-            drop(timeout(FAREWELL, say_farewell(client, answer)).await)
-        }
-        // A failure must not look like an empty stream.
-        _ if listener.protocol == Protocol::Tcp => {
-            drop(client.socket().set_linger(Some(Duration::ZERO)))
-        }
+        Some(answer) => drop(timeout(FAREWELL, say_farewell(client, answer)).await),
+        // Its listener has made the close a reset.
+        _ if listener.protocol == Protocol::Tcp => {}
         _ => drop(client.socket().shutdown(std::net::Shutdown::Both)),
     }
     None
@@ -88,10 +86,11 @@ async fn route_plain(
 ) -> Result<Backend, Dismissal> {
     let table = shared.table.load_full();
     record.service = listener.service.as_deref().map(Into::into);
-    let selection = table
-        .select(&Request::default(), listener.service.as_deref())
-        .map_err(|why| Dismissal::refuse(why.ora(), why))?;
-    dial::dial(shared, &table.limits, selection, Opening::Plain, record).await.map_err(no_instance)
+    let selection =
+        table.select(&Request::default(), listener.service.as_deref()).map_err(Dismissal::drop)?;
+    dial::dial(shared, &table.limits, selection, Opening::Plain, record)
+        .await
+        .map_err(|_| Dismissal::drop(NO_INSTANCE))
 }
 
 async fn route_oracle_net(
@@ -140,7 +139,7 @@ async fn route_oracle_net(
 }
 
 fn no_instance(error: u32) -> Dismissal {
-    Dismissal::refuse(error, "no instance took the connection")
+    Dismissal::refuse(error, NO_INSTANCE)
 }
 
 async fn read_connect(client: &Link, input: &mut BytesMut) -> Result<Connect, Dismissal> {
@@ -150,7 +149,9 @@ async fn read_connect(client: &Link, input: &mut BytesMut) -> Result<Connect, Di
         match reader.read(input) {
             Ok(Some(connect)) => return Ok(connect),
             Ok(None) => {}
-            Err(error @ ConnectError::NotOracleNet) => return Err(Dismissal::drop(error)),
+            Err(error @ (ConnectError::NotOracleNet | ConnectError::Tls)) => {
+                return Err(Dismissal::drop(error));
+            }
             Err(error) => return Err(Dismissal::refuse(ora::BAD_SYNTAX, error)),
         }
     }

@@ -186,7 +186,12 @@ impl Drop for Record<'_> {
             Outcome::Closed => ("closed", None, None, None),
             Outcome::Reset(how) => {
                 broken = how.to_string();
-                ("reset", None, Some(broken.as_str()), None)
+                (
+                    if how.after_close { "closed" } else { "reset" },
+                    None,
+                    Some(broken.as_str()),
+                    None,
+                )
             }
             Outcome::Redirected(target) => ("redirected", None, None, Some(target.as_str())),
             Outcome::Refused(error, reason) => {

@@ -1,6 +1,8 @@
 //! The keys of the file, their defaults, and the rules between them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod service;
+
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,10 +11,11 @@ use ipnet::IpNet;
 
 use super::source::{Item, Result, Section, Source};
 use super::{
-    Config, Database, FastPath, Finding, Io, Limits, Listener, Locality, Mode, NetworkName,
-    Placement, Process, Protocol, Role, Service,
+    Config, Database, FastPath, Finding, Io, Limits, Listener, Mode, Placement, Process, Protocol,
+    Role,
 };
-use crate::{HostPort, placement};
+use crate::HostPort;
+use crate::trust::Host;
 
 const TOP_KEYS: &[&str] = &[
     "region",
@@ -32,18 +35,6 @@ const TOP_KEYS: &[&str] = &[
 const LISTENER_KEYS: &[&str] = &["address", "queuesize", "protocol", "service"];
 const DATABASE_KEYS: &[&str] = &["pool", "region", "role", "instances", "probe"];
 const PROBE_KEYS: &[&str] = &["user", "password_file", "service"];
-const SERVICE_KEYS: &[&str] = &[
-    "pool",
-    "role",
-    "preferred",
-    "lag",
-    "failover_primary",
-    "locality",
-    "region_failover",
-    "mode",
-    "port",
-    "network_name",
-];
 const HOUR: Duration = Duration::from_secs(3600);
 
 impl Config {
@@ -64,7 +55,7 @@ impl Config {
             databases: HashMap::new(),
             primaries: HashMap::new(),
             services: HashMap::new(),
-            has_database: HashMap::new(),
+            doubts: HashMap::new(),
         };
         for database in at_least_one(&top, "database", "[database.NAME]", Item::entries)? {
             reader.database(database)?;
@@ -122,12 +113,14 @@ fn limits(top: &Section) -> Result<Limits> {
             top.optional(key, |item| item.duration(Duration::from_millis(least_ms)..=HOUR))?;
         Ok(given.unwrap_or(Duration::from_secs(default_s)))
     };
+    // Below the 20 s after which drivers give up by default.
+    let connect_timeout = time("connect_timeout", 20, 15)?;
+    // Room for one lost SYN, which costs a second; but always for a second attempt too.
+    let instance_timeout = time("instance_timeout", 10, 3)?.min(connect_timeout / 2);
     Ok(Limits {
         inbound_timeout: time("inbound_timeout", 10, 60)?,
-        // Room for one lost SYN, which costs a second.
-        instance_timeout: time("instance_timeout", 10, 3)?,
-        // Below the 20 s after which drivers give up by default.
-        connect_timeout: time("connect_timeout", 10, 15)?,
+        instance_timeout,
+        connect_timeout,
         keepalive: time("keepalive", 1000, 60)?,
         redirect_allow: top
             .optional("redirect_allow", |item| item.list().into_iter().map(network).collect())?,
@@ -177,8 +170,8 @@ struct Reader {
     services: HashMap<String, usize>,
     /// By pool.
     primaries: HashMap<Option<String>, Vec<usize>>,
-    /// Remembered, because thousands of services may share one placement in a large pool.
-    has_database: HashMap<Placement, bool>,
+    /// What is odd about each placement, worked out once.
+    doubts: HashMap<Placement, Option<&'static str>>,
 }
 
 impl Reader {
@@ -218,147 +211,6 @@ impl Reader {
         Ok(())
     }
 
-    fn service(&mut self, item: Item) -> Result<()> {
-        let section = subsection(item, SERVICE_KEYS)?;
-        let placement = self.placement(&section)?;
-        let service = Service {
-            name: item.key_as_name()?.into(),
-            mode: section.optional("mode", Item::keyword)?.unwrap_or(Mode::Relay),
-            network_name: section
-                .optional("network_name", |item| self.network_name(item, &placement.pool))?
-                .unwrap_or_default(),
-            placement,
-        };
-        if service.mode == Mode::Redirect && service.network_name != NetworkName::AsSent {
-            return Err(section.finding("network_name", "redirect mode cannot deliver `network_name`, because some drivers ignore a changed descriptor; remove it or use mode = \"relay\""));
-        }
-        if let Some(lag) = section
-            .get("lag")
-            .filter(|lag| !lag.text().is_ok_and(|text| text.eq_ignore_ascii_case("any")))
-        {
-            lag.duration(Duration::ZERO..=HOUR * 24 * 30)?;
-            self.config.warnings.push(lag.finding("`lag` has no effect: nothing measures it, so a standby serves however far behind it is"));
-        }
-        let has_database = self
-            .has_database
-            .entry(service.placement.clone())
-            .or_insert_with(|| !placement::tiers(&self.config, &service.placement).is_empty());
-        if !*has_database {
-            self.config.warnings.push(item.finding(format!(
-                "no database has the role and region that `{}` needs, so its clients get ORA-12514",
-                service.name
-            )));
-        }
-        for name in service.names() {
-            if let Some(other) = self.services.insert(name.clone(), self.config.services.len()) {
-                return Err(item.finding(format!(
-                    "`{name}` already names service `{}`; rename one",
-                    self.config.services[other].name
-                )));
-            }
-        }
-        self.config.services.push(service);
-        Ok(())
-    }
-
-    fn placement(&self, section: &Section) -> Result<Placement> {
-        let listed = section.get("preferred").map(Item::list);
-        let pool =
-            self.pool(section, listed.as_ref().and_then(|listed| listed.first().copied()))?;
-        let member = |item: Item| self.member(item, item.name()?, &pool);
-        let preferred: Option<BTreeSet<_>> =
-            listed.map(|listed| listed.into_iter().map(member).collect()).transpose()?;
-        if preferred.as_ref().is_some_and(BTreeSet::is_empty) {
-            return Err(section.finding(
-                "preferred",
-                "`preferred` is empty; leave it out to use every database of the pool",
-            ));
-        }
-        let placement = Placement {
-            role: section.optional("role", Item::keyword)?,
-            preferred: preferred.map(Vec::from_iter),
-            failover_primary: section.optional("failover_primary", Item::flag)?.unwrap_or(false),
-            locality: section.optional("locality", Item::keyword)?.unwrap_or(Locality::Anywhere),
-            region_failover: section.optional("region_failover", Item::flag)?.unwrap_or(false),
-            port: section
-                .optional("port", |item| item.number(1..=u16::MAX.into()))?
-                .map(|port| port as u16),
-            protocol: Protocol::Tns,
-            pool,
-        };
-        if let (Some(Role::Primary), [one, other, ..]) =
-            (placement.role, &self.primaries[&placement.pool][..])
-        {
-            let [one, other] = [one, other].map(|index| &self.config.databases[*index].name);
-            return Err(section.finding("role", format!("`{one}` and `{other}` are both primary in this service's pool, so writes could go to either; give one a standby `role`, or a `pool` of its own")));
-        }
-        if placement.failover_primary
-            && !matches!(placement.role, Some(Role::PhysicalStandby | Role::TrueCache))
-        {
-            return Err(section.finding(
-                "failover_primary",
-                "`failover_primary` needs role = \"physical_standby\" or \"true_cache\"",
-            ));
-        }
-        if placement.region_failover && placement.locality != Locality::LocalOnly {
-            return Err(section
-                .finding("region_failover", "`region_failover` needs locality = \"local_only\""));
-        }
-        Ok(placement)
-    }
-
-    /// The pool that a service names, or else the only one it can mean.
-    fn pool(&self, section: &Section, first_preferred: Option<Item>) -> Result<Option<String>> {
-        let named = || self.config.pools.keys().flatten().map(String::as_str);
-        if let Some(item) = section.get("pool") {
-            let pool = Some(lower_name(item)?);
-            return if self.config.pools.contains_key(&pool) {
-                Ok(pool)
-            } else {
-                Err(item.unknown("pool", item.name()?, named()))
-            };
-        }
-        if let Some(item) = first_preferred {
-            return Ok(self.config.databases[self.find_database(item, item.name()?)?].pool.clone());
-        }
-        match self.config.pools.first_key_value() {
-            Some((pool, _)) if self.config.pools.len() == 1 => Ok(pool.clone()),
-            _ => Err(section.header.finding(format!(
-                "there are several pools, so say which one `{}` uses, as in pool = \"{}\"",
-                section.header.key,
-                named().next().unwrap_or_default()
-            ))),
-        }
-    }
-
-    fn find_database(&self, item: Item, name: &str) -> Result<usize> {
-        let known = self.config.databases.iter().map(|database| database.name.as_str());
-        self.databases
-            .get(&name.to_ascii_lowercase())
-            .copied()
-            .ok_or_else(|| item.unknown("database", name, known))
-    }
-
-    fn member(&self, item: Item, name: &str, pool: &Option<String>) -> Result<usize> {
-        let index = self.find_database(item, name)?;
-        if self.config.databases[index].pool != *pool {
-            return Err(item.finding(format!("database `{name}` is not in this service's pool; change the `pool` of one or the other")));
-        }
-        Ok(index)
-    }
-
-    fn network_name(&self, item: Item, pool: &Option<String>) -> Result<NetworkName> {
-        if !item.is_table() {
-            return Ok(NetworkName::Everywhere(item.name()?.into()));
-        }
-        let entry = |entry: Item| {
-            let database =
-                &self.config.databases[self.member(entry, entry.key_as_name()?, pool)?];
-            Ok((database.name.clone(), entry.name()?.to_owned()))
-        };
-        item.entries()?.into_iter().map(entry).collect::<Result<_>>().map(NetworkName::PerDatabase)
-    }
-
     fn listener(&mut self, item: Item) -> Result<()> {
         let section = subsection(item, LISTENER_KEYS)?;
         let address = address(section.required("address", "address = \"0.0.0.0:1521\"")?)?;
@@ -367,6 +219,25 @@ impl Reader {
             return Err(section.finding(
                 "address",
                 format!("the listeners on {other} and {address} would share clients; remove one (0.0.0.0 takes all of IPv4, and [::] takes IPv4 too)"),
+            ));
+        }
+        if let Some(tcps) = section
+            .get("protocol")
+            .filter(|item| item.text().is_ok_and(|text| text.eq_ignore_ascii_case("tcps")))
+        {
+            return Err(tcps.finding("TLS cannot be routed by service; protocol = \"tcp\" carries it unread to the one `service` that you name"));
+        }
+        let own =
+            Host { addresses: Vec::new(), listeners: address.literal().into_iter().collect() };
+        let mut instances = self.config.databases.iter().flat_map(|database| &database.instances);
+        if let Some((name, _)) = instances.find(|(_, at)| {
+            at.port == address.port && at.literal().is_some_and(|at| own.may_dial(at).is_err())
+        }) {
+            self.config.warnings.push(section.finding(
+                "address",
+                format!(
+                    "instance `{name}` has this listener's own address, and will never be dialled"
+                ),
             ));
         }
         let protocol = section.optional("protocol", Item::keyword)?.unwrap_or(Protocol::Tns);

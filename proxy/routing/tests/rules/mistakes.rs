@@ -139,3 +139,27 @@ fn in_the_file_as_a_whole() {
     assert_eq!(message(b"\n# caf\xe9"), "line 2: this is not UTF-8; save the file as UTF-8");
     assert_eq!(message(&vec![b' '; MAX_FILE_SIZE + 1]), "the file is larger than 32 MiB");
 }
+
+#[test]
+fn what_is_probably_not_meant_is_warned_of() {
+    let own_address = VALID.replace("db2:1521", "127.0.0.1:1521");
+    for (text, warning) in [
+        (VALID.to_owned(), "primary and to standbys alike"),
+        (format!("{VALID}role = 'primary'\nlocality = 'local_only'"), "no `region`"),
+        (own_address + "role = 'primary'", "`west1` has this listener's own address"),
+    ] {
+        let warnings = Config::parse(text.as_bytes()).unwrap().warnings;
+        assert!(matches!(&warnings[..], [only] if only.message.contains(warning)), "{warnings:?}");
+    }
+}
+
+#[test]
+fn tcps_is_not_taken_for_a_misspelling_of_tcp() {
+    reports(&VALID.replacen('\n', "\nprotocol = 'TCPS' #!\n", 1), "TLS cannot be routed");
+}
+
+#[test]
+fn a_short_connect_timeout_leaves_time_for_a_second_instance() {
+    let config = Config::parse(format!("connect_timeout = 2\n{VALID}").as_bytes()).unwrap();
+    assert_eq!(config.limits.instance_timeout.as_secs(), 1);
+}

@@ -106,7 +106,8 @@ fn a_stranger_is_known_by_its_fifth_byte() {
         b"\0\x20\0\0\x06",
     ];
     for stranger in strangers {
-        assert_eq!(read([stranger]).0, Err(ConnectError::NotOracleNet), "{stranger:?}");
+        let kind = if stranger[0] == 0x16 { ConnectError::Tls } else { ConnectError::NotOracleNet };
+        assert_eq!(read([stranger]).0, Err(kind), "{stranger:?}");
     }
 }
 
