@@ -7,11 +7,14 @@ use std::cell::Cell;
 const BUSY_CROWD: u32 = 6;
 /// Sends for which one such crowd is remembered.
 const MEMORY: u32 = 512;
+/// After this many sends without company, only one in so many waits to look for any.
+const LOOK_EVERY: u32 = 16;
 
 thread_local! {
     static WAITING: Cell<u32> = const { Cell::new(0) };
     /// Since `WAITING` was last 0.
     static JOINED: Cell<u32> = const { Cell::new(0) };
+    static ALONE_FOR: Cell<u32> = const { Cell::new(0) };
     static BUSY_FOR: Cell<u32> = const { Cell::new(0) };
 }
 
@@ -23,15 +26,21 @@ pub fn is_busy() -> bool {
 pub(super) struct Place(());
 
 impl Place {
-    pub fn take() -> Self {
-        let waiting = WAITING.replace(WAITING.get() + 1);
-        JOINED.set(if waiting == 0 { 1 } else { JOINED.get().saturating_add(1) });
-        BUSY_FOR.set(if JOINED.get() >= BUSY_CROWD {
-            MEMORY
+    /// `None` if there are probably no others.
+    pub fn take() -> Option<Self> {
+        let waiting = WAITING.get();
+        let (joined, alone_for) = if waiting == 0 {
+            (1, ALONE_FOR.get().wrapping_add(1))
         } else {
-            BUSY_FOR.get().saturating_sub(1)
-        });
-        Self(())
+            (JOINED.get().saturating_add(1), 0)
+        };
+        JOINED.set(joined);
+        ALONE_FOR.set(alone_for);
+        BUSY_FOR.set(if joined >= BUSY_CROWD { MEMORY } else { BUSY_FOR.get().saturating_sub(1) });
+        (alone_for < LOOK_EVERY || alone_for.is_multiple_of(LOOK_EVERY)).then(|| {
+            WAITING.set(waiting + 1);
+            Self(())
+        })
     }
 
     pub fn crowd(&self) -> u32 {
@@ -51,14 +60,22 @@ mod tests {
 
     #[test]
     fn a_crowd_is_counted_whole_and_forgotten_after_enough_lone_sends() {
-        let mut places: Vec<_> = (0..BUSY_CROWD).map(|_| Place::take()).collect();
+        let mut places: Vec<_> = (0..BUSY_CROWD).map(|_| Place::take().unwrap()).collect();
         while let Some(place) = places.pop() {
             assert_eq!(place.crowd(), BUSY_CROWD);
         }
         for _ in 0..MEMORY {
             assert!(is_busy());
-            assert_eq!(Place::take().crowd(), 1);
+            assert!(Place::take().is_none_or(|place| place.crowd() == 1));
         }
         assert!(!is_busy());
+    }
+
+    #[test]
+    fn lone_sends_seldom_wait_yet_a_new_crowd_is_found() {
+        let waited = (0..1000).filter(|_| Place::take().is_some()).count();
+        assert!(waited < 100, "{waited}");
+        let places: Vec<_> = (0..LOOK_EVERY + BUSY_CROWD).filter_map(|_| Place::take()).collect();
+        assert!(places.len() >= BUSY_CROWD as usize && is_busy());
     }
 }

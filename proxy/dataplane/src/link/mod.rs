@@ -43,7 +43,7 @@ type Registration = (AsyncFd<Rc<Socket>>, Interest);
 enum Outbox {
     #[default]
     Empty,
-    New(Chunk),
+    New(Chunk, Place),
     /// Behind the other tasks that are ready, to see how many of them send too.
     Gathering(Chunk, Place),
     OnRing(RingSend),
@@ -100,10 +100,9 @@ impl Link {
 
     /// Only when flushed. Any chunk, an empty one too, waits for the connection to be made.
     pub fn start_send(&self, chunk: Chunk) {
-        let outbox = if chunk.len() <= MAX_BATCHED {
-            Outbox::New(chunk.compact())
-        } else {
-            self.send_now(chunk)
+        let outbox = match (chunk.len() <= MAX_BATCHED).then(Place::take).flatten() {
+            Some(place) => Outbox::New(chunk.compact(), place),
+            None => self.send_now(chunk),
         };
         self.outbox.replace(outbox);
     }
@@ -119,8 +118,10 @@ impl Link {
                         code.unwrap_or(libc::EIO),
                     )));
                 }
-                Outbox::New(chunk) => {
-                    *outbox = Outbox::Gathering(mem::take(chunk), Place::take());
+                Outbox::New(..) => {
+                    if let Outbox::New(chunk, place) = mem::take(outbox) {
+                        *outbox = Outbox::Gathering(chunk, place);
+                    }
                     cx.waker().wake_by_ref();
                     return Poll::Pending;
                 }
@@ -166,6 +167,16 @@ impl Link {
         self.flush().await?;
         self.start_send(bytes.into().into());
         self.flush().await
+    }
+
+    /// Appends what is there now, for a socket that is expected to have something already.
+    pub fn try_recv_into(&self, input: &mut BytesMut) -> io::Result<()> {
+        let mut chunk = Chunk::large();
+        match chunk.recv_from(&self.socket) {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            _ => input.extend_from_slice(&chunk),
+        }
+        Ok(())
     }
 
     /// Appends to `input`; the end of the stream is an error. Meanwhile it keeps sending.

@@ -144,11 +144,12 @@ fn no_instance(error: u32) -> Dismissal {
 
 async fn read_connect(client: &Link, input: &mut BytesMut) -> Result<Connect, Dismissal> {
     let mut reader = ConnectReader::default();
+    // The listener defers connections until they have data.
+    client.try_recv_into(input).map_err(Dismissal::drop)?;
     loop {
-        client.recv_into(input).await.map_err(Dismissal::drop)?;
         match reader.read(input) {
             Ok(Some(connect)) => return Ok(connect),
-            Ok(None) => {}
+            Ok(None) => client.recv_into(input).await.map_err(Dismissal::drop)?,
             Err(error @ (ConnectError::NotOracleNet | ConnectError::Tls)) => {
                 return Err(Dismissal::drop(error));
             }
