@@ -53,8 +53,8 @@ async fn serve(path: &Path, connections: &Log, notices: &Log) -> Result<()> {
     let proxy = Proxy::start(&config, connections.clone(), notices.clone()).await?;
     notices.say(report::summary(&proxy.status().await));
     drop(config);
-// Loading the programs parses the kernel's type information, and leaves 20 MB unused.
-mimalloc::collect(true);
+    // Loading the programs parses the kernel's type information, and leaves 20 MB unused.
+    mimalloc::collect(true);
 
     let proxy = Rc::new(RwLock::new(proxy));
     let reloads = async {

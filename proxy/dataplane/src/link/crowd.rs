@@ -37,7 +37,9 @@ impl Place {
         JOINED.set(joined);
         ALONE_FOR.set(alone_for);
         BUSY_FOR.set(if joined >= BUSY_CROWD { MEMORY } else { BUSY_FOR.get().saturating_sub(1) });
-        (alone_for < LOOK_EVERY || alone_for.is_multiple_of(LOOK_EVERY)).then(|| {
+        // At uneven intervals, or in a steady crowd the look could always fall to the last of a turn.
+        let looks = alone_for.wrapping_mul(0x9e37_79b9) < u32::MAX / LOOK_EVERY;
+        (alone_for < LOOK_EVERY || looks).then(|| {
             WAITING.set(waiting + 1);
             Self(())
         })
@@ -75,7 +77,11 @@ mod tests {
     fn lone_sends_seldom_wait_yet_a_new_crowd_is_found() {
         let waited = (0..1000).filter(|_| Place::take().is_some()).count();
         assert!(waited < 100, "{waited}");
-        let places: Vec<_> = (0..LOOK_EVERY + BUSY_CROWD).filter_map(|_| Place::take()).collect();
-        assert!(places.len() >= BUSY_CROWD as usize && is_busy());
+        for size in BUSY_CROWD..=4 * LOOK_EVERY {
+            (0..MEMORY + size).for_each(|_| drop(Place::take()));
+            assert!(!is_busy());
+            (0..8).for_each(|_| drop(Vec::from_iter((0..size).map(|_| Place::take()))));
+            assert!(is_busy(), "{size}");
+        }
     }
 }

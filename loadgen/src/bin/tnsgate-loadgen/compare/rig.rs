@@ -22,7 +22,6 @@ use crate::status::Status;
 const PORT: u16 = 1521;
 const TIME_TO_START: Duration = Duration::from_secs(10);
 const TIME_TO_HAND_OFF: Duration = Duration::from_secs(3);
-const STATUS_STALENESS: Duration = Duration::from_millis(1500);
 
 pub struct Rig<'m> {
     machine: &'m Machine,
@@ -35,7 +34,7 @@ pub struct Rig<'m> {
 enum Middle {
     Nothing,
     Peer(Process),
-    Tnsgate { proxy: Proxy, may_use_sockmap: bool, insists_on_sockmap: bool },
+    Tnsgate { proxy: Proxy, insists_on_sockmap: bool },
 }
 
 impl<'m> Rig<'m> {
@@ -99,7 +98,7 @@ impl<'m> Rig<'m> {
             operations_per_second: report.operations_per_second,
         });
         if let Some((before, after)) = status_before.zip(status_after) {
-            sample.sockmap_share = middle.sockmap_share_of_bytes(&before, after);
+            sample.sockmap_share = Some(sockmap_share_of_bytes(&before, &after));
         }
         Ok(())
     }
@@ -167,11 +166,7 @@ impl<'m> Rig<'m> {
                 };
                 let proxy = launch.start()?;
                 self.probe(duty.listen)?;
-                Middle::Tnsgate {
-                    may_use_sockmap: Status::of(&proxy)?.fast_path != "off",
-                    insists_on_sockmap: build.fast_path == "sockmap",
-                    proxy,
-                }
+                Middle::Tnsgate { insists_on_sockmap: build.fast_path == "sockmap", proxy }
             }
         })
     }
@@ -224,18 +219,10 @@ impl Middle {
             });
         }
     }
+}
 
-    fn sockmap_share_of_bytes(&self, before: &Status, mut after: Status) -> Option<f64> {
-        let Self::Tnsgate { proxy, may_use_sockmap, .. } = self else { return None };
-        let has_moved = |now: &Status| now.bytes.total() > before.bytes.total();
-        if *may_use_sockmap && !has_moved(&after) {
-            let fresh = proxy.wait_for_status(STATUS_STALENESS, |status| {
-                Status::parse(status).is_ok_and(|now| has_moved(&now))
-            });
-            after = Status::parse(&fresh.ok()?).ok()?;
-        }
-        let on_sockmap = after.bytes.sockmap().saturating_sub(before.bytes.sockmap());
-        let in_all = after.bytes.total().saturating_sub(before.bytes.total());
-        Some(on_sockmap as f64 / in_all.max(1) as f64)
-    }
+fn sockmap_share_of_bytes(before: &Status, after: &Status) -> f64 {
+    let on_sockmap = after.bytes.sockmap().saturating_sub(before.bytes.sockmap());
+    let in_all = after.bytes.total().saturating_sub(before.bytes.total());
+    on_sockmap as f64 / in_all.max(1) as f64
 }
