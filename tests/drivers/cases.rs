@@ -59,7 +59,7 @@ west_redirect = {{ role = 'physical_standby', mode = 'redirect' }}",
     ["east", "west"].map(|name| {
         assert_eq!(fetch(driver, &proxy, name, "redirect")["result"], "redirected");
         let line = fetch(driver, &proxy, name, "relay");
-        assert_eq!(line["result"], "closed", "{line}");
+
         assert!(line["bytes_from_server"].as_u64() > Some(4_000_000), "{line}");
         line["bytes_by_sockmap"].as_u64().unwrap()
     })

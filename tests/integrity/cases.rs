@@ -163,6 +163,19 @@ pub fn a_reset(rig: &mut Rig) -> Result<()> {
     Ok(())
 }
 
+/// The server closes without reading the client's last packet. That is no failure.
+pub fn a_reset_that_ends_a_logoff(rig: &mut Rig) -> Result<()> {
+    let Session { client, server, .. } = rig.session()?;
+    client.write(10)?;
+    client.socket.shutdown(Shutdown::Write)?;
+    server.expect(9)?;
+    drop(server);
+    client.expect_reset()?;
+    let line = rig.log_line(client.socket.local_addr()?)?;
+    ensure!(line["result"] == "closed" && line["reason"].is_string(), "{line}");
+    Ok(())
+}
+
 /// The proxy is not reading that leg, and must still free the session.
 pub fn a_reset_behind_a_stopped_reader(rig: &mut Rig) -> Result<()> {
     let Session { client, server, .. } = rig.session()?;

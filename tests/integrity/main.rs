@@ -44,6 +44,7 @@ on_every_path! {
     cases::half_close,
     cases::a_reset,
     cases::a_reset_behind_a_stopped_reader,
+    cases::a_reset_that_ends_a_logoff,
     cases::a_crash_resets_both_ends,
     cases::a_dead_peer,
     cases::packet_loss,
