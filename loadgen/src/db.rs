@@ -3,7 +3,7 @@
 mod connection;
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Shutdown, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use serde::Serialize;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 use tokio::runtime;
 use tokio::sync::oneshot;
 
@@ -60,7 +60,7 @@ pub struct Counts {
 pub struct Database {
     address: SocketAddr,
     shared: Arc<Shared>,
-    threads: Vec<(oneshot::Sender<()>, JoinHandle<()>)>,
+    threads: Vec<(TcpListener, oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 #[derive(Debug)]
@@ -129,23 +129,24 @@ impl Database {
 
     fn serve_on_new_thread(&mut self, listener: TcpListener) -> io::Result<()> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = {
+        let accepting = {
             let _context = runtime.enter();
-            tokio::net::TcpListener::from_std(listener)?
+            tokio::net::TcpListener::from_std(listener.try_clone()?)?
         };
-        runtime.spawn(accept_forever(listener, self.shared.clone()));
+        runtime.spawn(accept_forever(accepting, self.shared.clone()));
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("database".into()).spawn(move || {
             let _ = runtime.block_on(stopped);
         })?;
-        self.threads.push((stop, thread));
+        self.threads.push((listener, stop, thread));
         Ok(())
     }
 }
 
 impl Drop for Database {
     fn drop(&mut self) {
-        for (stop, thread) in self.threads.drain(..) {
+        for (listener, stop, thread) in self.threads.drain(..) {
+            let _ = stop_listening(&listener);
             drop(stop);
             let _ = thread.join();
         }
@@ -156,6 +157,12 @@ impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Frees the port at once. Closing would not while another thread is starting a program, whose
+/// process holds a copy of every descriptor until it executes.
+pub fn stop_listening(listener: &TcpListener) -> io::Result<()> {
+    SockRef::from(listener).shutdown(Shutdown::Read)
 }
 
 fn listen(address: SocketAddr, share_port: bool) -> io::Result<TcpListener> {

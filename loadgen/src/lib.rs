@@ -29,7 +29,7 @@ mod wire;
 mod workload;
 
 pub use client::Client;
-pub use db::{Answer, Counts, Database, DatabaseConfig};
+pub use db::{Answer, Counts, Database, DatabaseConfig, stop_listening};
 pub use failure::Failure;
 pub use message::{MAX_MESSAGE, MIN_MESSAGE};
 pub use proxy::{Launch, Proxy};

@@ -35,7 +35,7 @@ pub fn nothing_leaks(rig: &mut Rig) -> Result<()> {
             .transpose()?;
     }
 
-    rig.listener = None;
+    tnsgate_loadgen::stop_listening(&rig.listener)?;
     let config = DatabaseConfig { plain_tcp: rig.path.plain, ..DatabaseConfig::named("d") };
     let _database =
         rig.net.server.run(|| Database::start(rig.net.server_address(SERVER_PORT), config))??;

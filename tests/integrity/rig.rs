@@ -25,7 +25,7 @@ pub struct Path {
 pub struct Rig {
     pub path: Path,
     pub proxy: Proxy,
-    pub listener: Option<TcpListener>,
+    pub listener: TcpListener,
     pub net: Topology,
 }
 
@@ -43,7 +43,7 @@ impl Rig {
         let status = proxy.status()?;
         ensure!(path.io == "auto" || status["io"] == path.io, "{status}");
         ensure!((status["fast_path"] == "off") == (path.fast_path == "off"), "{}", proxy.notices());
-        Ok(Self { path, proxy, listener: Some(listener), net })
+        Ok(Self { path, proxy, listener, net })
     }
 
     pub fn config(Path { io, fast_path, plain }: Path, settings: &str) -> String {
@@ -72,7 +72,7 @@ impl Rig {
         if !self.path.plain {
             client.write_all(&connect)?;
         }
-        let (mut server, _) = self.listener.as_ref().context("no listener")?.accept()?;
+        let (mut server, _) = self.listener.accept()?;
         for socket in [&client, &server] {
             socket.set_nodelay(true)?;
             socket.set_read_timeout(Some(PATIENCE))?;
