@@ -25,7 +25,7 @@ fn check_sums_up_a_valid_file_and_warns() {
         said.ends_with("is valid: 2 listeners, 2 databases, 3 instances, 3 services\n"),
         "{said}"
     );
-    assert!(warned.contains("`lag` has no effect"), "{warned}");
+    assert!(warned.contains("`south1` has no `probe`"), "{warned}");
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! The `tnsgate` command.
 
-mod file;
 mod report;
 mod run;
 
@@ -10,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use tnsgate_daemon::file;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -8,8 +8,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use tnsgate_control::{MAX_REQUEST, Request, Response, TIMEOUT};
-use tnsgate_dataplane::{Log, Proxy};
+use tnsgate_control::proxy::Request;
+use tnsgate_control::{Daemon, MAX_REQUEST, TIMEOUT};
+use tnsgate_daemon::{Log, file};
+use tnsgate_dataplane::Proxy;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,7 +19,7 @@ use tokio::sync::RwLock;
 use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{sleep, timeout};
 
-use crate::{file, report};
+use crate::report;
 
 const MAX_CALLERS: usize = 16;
 
@@ -43,7 +45,7 @@ async fn serve(path: &Path, connections: &Log, notices: &Log) -> Result<()> {
     file::warnings(path, &config).for_each(|warning| notices.say(warning));
     let state_dir = &config.process.state_dir;
     let _lock = claim(state_dir)?;
-    let socket_path = tnsgate_control::socket_path(state_dir);
+    let socket_path = Daemon::Proxy.socket_path(state_dir);
     let control = bind_control(&socket_path).with_context(|| {
         format!(
             "cannot listen on {} (state_dir must be writable, and its path short)",
@@ -137,8 +139,9 @@ async fn answer(mut caller: UnixStream, proxy: Rc<RwLock<Proxy>>) -> io::Result<
     let mut line = Vec::new();
     BufReader::new((&mut caller).take(MAX_REQUEST)).read_until(b'\n', &mut line).await?;
     let response = match serde_json::from_slice(&line) {
-        Ok(Request::Status) => Response::Status(proxy.read().await.status().await.into()),
-        Err(error) => Response::Error(error.to_string()),
+        Ok(Request::Status) => Ok(proxy.read().await.status().await),
+        Ok(_) => Err("this proxy answers only `status`".into()),
+        Err(error) => Err(error.to_string()),
     };
     caller.write_all(&serde_json::to_vec(&response)?).await
 }

@@ -1,10 +1,9 @@
 //! Whether this host can use the sockmap, and the programs for each worker if so.
 
 use anyhow::{Context, Result, bail};
+use tnsgate_daemon::Log;
 use tnsgate_loader::{Sockmap, self_test};
 use tnsgate_routing::config::FastPath;
-
-use crate::Log;
 
 /// Flows, two to a session, over all workers. Past them a session stays in user space.
 const MAX_FLOWS: u64 = 1 << 18;

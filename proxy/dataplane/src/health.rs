@@ -2,23 +2,21 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::BytesMut;
 use foldhash::HashSet;
-use tnsgate_routing::config::Protocol;
+use tnsgate_daemon::ping::{is_local_shortage, ping_any};
+use tnsgate_daemon::resolve::REFRESH;
 use tnsgate_routing::trust::Host;
 use tnsgate_routing::{Endpoint, Table};
-use tnsgate_tns::{Connect, ReplyReader};
+
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
-use crate::resolve::REFRESH;
-use crate::session::{is_local_shortage, open};
 use crate::shared::{COMPLAINT_INTERVAL, Shared};
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(200);
@@ -132,35 +130,13 @@ async fn probe_endpoints(shared: &Arc<Shared>) {
 
 async fn probe(shared: &Shared, endpoint: &Endpoint) {
     let patience = shared.table.load().limits.instance_timeout;
-    let mut reason = io::Error::other("its name does not resolve");
-    for address in endpoint.resolved().iter() {
-        match timeout(patience, ping(shared, *address, endpoint.protocol)).await {
-            Ok(Ok(())) if endpoint.probed(true) => return shared.announce_up(endpoint),
-            Ok(Ok(())) => return,
-            Ok(Err(error)) if is_local_shortage(&error) => return,
-            Ok(Err(error)) => reason = error,
-            Err(_) => reason = io::Error::other("no answer to a ping"),
+    let mut addresses = endpoint.resolved().to_vec();
+    addresses.retain(|address| shared.host.load().may_dial(*address).is_ok());
+    match ping_any(addresses, endpoint.protocol, patience).await {
+        Ok(()) if endpoint.probed(true) => shared.announce_up(endpoint),
+        Err(error) if !is_local_shortage(&error) && endpoint.probed(false) => {
+            shared.announce_down(endpoint, error)
         }
+        _ => {}
     }
-    if endpoint.probed(false) {
-        shared.announce_down(endpoint, reason);
-    }
-}
-
-/// As `tnsping` does it, which starts no server process. Any Oracle Net answer will do.
-async fn ping(shared: &Shared, address: SocketAddr, protocol: Protocol) -> io::Result<()> {
-    shared.host.load().may_dial(address).map_err(io::Error::other)?;
-    let link = open(address, protocol)?;
-    if protocol == Protocol::Tcp {
-        return link.send([]).await;
-    }
-    link.send(
-        Connect::new("(CONNECT_DATA=(COMMAND=ping))").map_err(io::Error::other)?.encode(false),
-    )
-    .await?;
-    let (mut reader, mut input) = (ReplyReader::default(), BytesMut::new());
-    while reader.read(&mut input).map_err(io::Error::other)?.is_none() {
-        link.recv_into(&mut input).await?;
-    }
-    Ok(())
 }

@@ -4,13 +4,12 @@ mod fast_path;
 mod health;
 mod link;
 mod listen;
-mod log;
+
 mod proxy;
 mod relay;
-mod resolve;
+
 mod session;
 mod shared;
 mod worker;
 
-pub use log::Log;
 pub use proxy::Proxy;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use arc_swap::ArcSwap;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tnsgate_control::{InstanceStatus, Status, Traffic};
+use tnsgate_daemon::Log;
 use tnsgate_routing::config::{FastPath, Io, Listener, Process};
 use tnsgate_routing::trust::Host;
 use tnsgate_routing::{Config, HostPort, Table};
@@ -17,7 +18,7 @@ use crate::listen::Door;
 use crate::relay::Policy;
 use crate::shared::Shared;
 use crate::worker::Handle;
-use crate::{Log, fast_path, health};
+use crate::{fast_path, health};
 
 const URING_REMEDY: &str =
     "it needs Linux 5.6, kernel.io_uring_disabled = 0, and no seccomp filter against it";
@@ -172,6 +173,8 @@ impl Proxy {
             io: self.io.to_string(),
             fast_path: self.fast_path.to_string(),
             table_version: table.version,
+            agent: None,
+            table_error: None,
             reload_error: self.reload_error.clone(),
             listeners: self.doors.iter().map(|door| door.address).collect(),
             traffic,

@@ -4,11 +4,10 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use tnsgate_daemon::Log;
+use tnsgate_daemon::resolve::Resolver;
 use tnsgate_routing::trust::Host;
 use tnsgate_routing::{Endpoint, Table};
-
-use crate::Log;
-use crate::resolve::Resolver;
 
 /// Between notices of a trouble that lasts.
 pub const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);

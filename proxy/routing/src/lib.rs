@@ -5,10 +5,15 @@
 mod address;
 pub mod config;
 mod endpoint;
+pub mod fan;
+pub mod feed;
+pub mod order;
 mod placement;
+pub mod report;
 mod route;
 mod table;
 pub mod trust;
+pub mod view;
 
 pub use address::HostPort;
 pub use config::Config;

@@ -5,7 +5,11 @@ use crate::config::{Config, Database, Locality, Placement, Role};
 /// Indexes of databases, in groups. A group takes connections only while those before it cannot.
 pub fn tiers(config: &Config, placement: &Placement) -> Vec<Vec<usize>> {
     let mut tiers = vec![Vec::new(); 4];
-    for &index in placement.preferred.as_ref().unwrap_or(&config.pools[&placement.pool]) {
+    for &index in placement
+        .databases
+        .as_ref()
+        .map_or(&config.pools[&placement.pool], |lists| &lists.preferred)
+    {
         if let Some(tier) = tier(config, placement, &config.databases[index]) {
             tiers[tier].push(index);
         }

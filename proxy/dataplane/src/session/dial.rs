@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use bytes::BytesMut;
 use socket2::{Domain, Socket, Type};
+use tnsgate_daemon::ping::is_local_shortage;
 use tnsgate_routing::config::{Limits, Protocol};
 use tnsgate_routing::trust::Forbidden;
 use tnsgate_routing::{Candidate, HostPort, Lease, Route, Selection};
@@ -78,16 +79,8 @@ impl Failure {
     }
 }
 
-/// An error that says something about this host, and nothing about the one dialled.
-pub fn is_local_shortage(error: &io::Error) -> bool {
-    matches!(
-        error.raw_os_error(),
-        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOBUFS | libc::EADDRNOTAVAIL)
-    )
-}
-
 /// Starts to connect. The first send waits for the outcome.
-pub fn open(address: SocketAddr, protocol: Protocol) -> io::Result<Link> {
+fn open(address: SocketAddr, protocol: Protocol) -> io::Result<Link> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     socket.set_tcp_nodelay(true)?;
     if protocol == Protocol::Tns {

@@ -13,7 +13,7 @@ use tnsgate_routing::config::Listener;
 use crate::link::Link;
 use crate::relay;
 use crate::worker::Worker;
-pub use dial::{is_local_shortage, open};
+
 use record::{Outcome, Record};
 
 pub async fn serve(

@@ -5,26 +5,33 @@ mod source;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 
 use crate::HostPort;
 
 pub use parse::state_dir;
 pub use source::Finding;
+pub(crate) use source::suggest;
 
 /// Ten times the size of a file with Oracle's documented 10,000 services and 10,000 instances.
 pub const MAX_FILE_SIZE: usize = 32 << 20;
 /// Oracle's limit on a qualified service name.
 pub const MAX_NAME_LEN: usize = 250;
+/// Oracle documents 10.
+pub const MAX_REGIONS: usize = 100;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Config {
     pub process: Process,
     pub region: Option<String>,
+    /// Every region that the file names anywhere.
+    pub regions: BTreeMap<String, Region>,
     pub limits: Limits,
+    pub agent: Agent,
     pub listeners: Vec<Listener>,
     pub databases: Vec<Database>,
     /// Indexes into `databases`, by the name of their pool.
@@ -54,6 +61,31 @@ pub struct Limits {
     /// Silence before the first keepalive probe.
     pub keepalive: Duration,
     pub redirect_allow: Option<Vec<IpNet>>,
+    /// Until an instance that has come up gets its full share.
+    pub ramp: Duration,
+    /// Silence from the agent, after which lag counts as unknown.
+    pub agent_grace: Duration,
+}
+
+/// The settings that only the agent reads.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Agent {
+    pub probe_interval: Duration,
+    pub probe_timeout: Duration,
+    /// How long lag must stay within a limit that it has passed.
+    pub lag_recovery: Duration,
+    /// The age at which a standby's measurement of its lag is no longer believed.
+    pub lag_stale: Duration,
+    /// Programs that get each event as FAN callout arguments.
+    pub callouts: Vec<PathBuf>,
+}
+
+/// How a region's clients treat the other regions.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Region {
+    pub buddy: Option<String>,
+    /// Fixed shares by region, in place of load.
+    pub weights: BTreeMap<String, u32>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -72,6 +104,46 @@ pub struct Database {
     pub region: Option<String>,
     pub role: Role,
     pub instances: Vec<(String, HostPort)>,
+    pub probe: Option<Probe>,
+    /// Set if GoldenGate replicates into it.
+    pub goldengate: Option<GoldenGate>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Probe {
+    Sql(Login),
+    Command(Program),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Login {
+    pub user: String,
+    pub password: Secret,
+    pub service: String,
+    pub privilege: Privilege,
+}
+
+/// Where a password is kept.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Secret {
+    File(PathBuf),
+    Variable(String),
+}
+
+/// Run without a shell.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Program {
+    pub path: PathBuf,
+    pub arguments: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct GoldenGate {
+    /// The owner of `GG_LAG`: a plain SQL identifier.
+    pub schema: String,
+    pub heartbeat: Duration,
+    /// The Replicat that applies each source's changes, by the source's name in lower case.
+    pub replicats: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -80,6 +152,34 @@ pub struct Service {
     pub placement: Placement,
     pub mode: Mode,
     pub network_name: NetworkName,
+    pub clbgoal: Goal,
+    /// Whether tnsgate may reset its sessions.
+    pub cuts: bool,
+    /// Whether the kernel may carry its sessions.
+    pub fast_path: bool,
+    /// How long a connection waits for an instance. The default depends on there being an agent.
+    pub failover_wait: Option<Duration>,
+    pub drain_timeout: Option<Duration>,
+    pub stop_option: StopOption,
+    /// Starts the service on an instance that should run it and does not offer it.
+    pub start_hook: Option<Program>,
+}
+
+/// Indexes of databases, or of one database's instances.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Lists {
+    /// Their count is the cardinality.
+    pub preferred: Vec<usize>,
+    pub available: Vec<usize>,
+}
+
+/// What a database's role makes it to a service.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    Member,
+    /// It serves only while no member can.
+    Fallback,
+    Wrong,
 }
 
 /// Where a service may run. Services that agree on this share their lists of instances.
@@ -87,8 +187,11 @@ pub struct Service {
 pub struct Placement {
     pub pool: Option<String>,
     pub role: Option<Role>,
-    /// Indexes into [`Config::databases`].
-    pub preferred: Option<Vec<usize>>,
+    /// `None` prefers every database of the pool.
+    pub databases: Option<Lists>,
+    /// By database. One that is not here runs the service on every instance.
+    pub instances: BTreeMap<usize, Lists>,
+    pub lag: Option<Duration>,
     pub failover_primary: bool,
     pub locality: Locality,
     pub region_failover: bool,
@@ -106,6 +209,69 @@ pub enum NetworkName {
     PerDatabase(BTreeMap<String, String>),
 }
 
+impl Config {
+    /// Makes the file's relative paths start at `directory`.
+    pub fn anchor(&mut self, directory: &Path) {
+        let mut paths = vec![&mut self.process.state_dir];
+        let mut programs = Vec::from_iter(&mut self.agent.callouts);
+        for probe in self.databases.iter_mut().flat_map(|database| &mut database.probe) {
+            match probe {
+                Probe::Sql(Login { password: Secret::File(path), .. }) => paths.push(path),
+                Probe::Sql(_) => {}
+                Probe::Command(program) => programs.push(&mut program.path),
+            }
+        }
+        let hooks = self.services.iter_mut().flat_map(|service| &mut service.start_hook);
+        programs.extend(hooks.map(|hook| &mut hook.path));
+        // As in a shell, a bare name is looked up in PATH.
+        paths.extend(programs.into_iter().filter(|path| path.components().count() > 1));
+        paths.into_iter().for_each(|path| *path = directory.join(&*path));
+    }
+}
+
+impl Database {
+    /// Whether it can be behind another database, in that role.
+    pub fn is_replica(&self, role: Role) -> bool {
+        role != Role::Primary || self.goldengate.is_some()
+    }
+}
+
+impl Lists {
+    pub fn all(&self) -> impl Iterator<Item = usize> {
+        self.preferred.iter().chain(&self.available).copied()
+    }
+}
+
+impl Placement {
+    /// The databases that it names, or else those of its pool.
+    pub fn listed(&self, config: &Config) -> Vec<usize> {
+        self.databases
+            .as_ref()
+            .map_or_else(|| config.pools[&self.pool].clone(), |lists| lists.all().collect())
+    }
+
+    pub fn fit(&self, config: &Config, database: usize, role: Role) -> Fit {
+        let lists = self.databases.as_ref();
+        let is_listed = lists.is_none_or(|lists| lists.all().any(|listed| listed == database));
+        let is_spare = lists.is_some_and(|lists| lists.available.contains(&database));
+        let database = &config.databases[database];
+        match (self.role, role) {
+            _ if database.pool != self.pool => Fit::Wrong,
+            (Some(Role::PhysicalStandby), Role::Primary) if self.failover_primary => Fit::Fallback,
+            _ if !is_listed => Fit::Wrong,
+            (Some(Role::TrueCache), Role::Primary) if self.failover_primary => Fit::Fallback,
+            // What is written there is thrown away when it turns back into a standby.
+            (None, Role::SnapshotStandby) => Fit::Wrong,
+            // The source of a reader farm takes reads only while no replica qualifies.
+            (None, _) if is_spare && self.lag.is_some() && !database.is_replica(role) => {
+                Fit::Fallback
+            }
+            (wanted, _) if wanted.is_none_or(|wanted| wanted == role) => Fit::Member,
+            _ => Fit::Wrong,
+        }
+    }
+}
+
 impl Service {
     /// The names that clients may use, in lower case. As in GDS, a name with a domain stands alone.
     pub fn names(&self) -> impl Iterator<Item = String> {
@@ -117,17 +283,29 @@ impl Service {
 }
 
 /// A setting that is one of a few words.
-trait Keyword: Copy + 'static {
-    const WORDS: &[(&str, Self)];
+trait Keyword: std::str::FromStr {
+    const WORDS: &[&str];
 }
 
 macro_rules! keywords {
     ($($name:ident { $($variant:ident = $word:literal),+ })+) => {$(
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-        pub enum $name { $($variant),+ }
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum $name { $(#[serde(rename = $word)] $variant),+ }
 
         impl Keyword for $name {
-            const WORDS: &[(&str, Self)] = &[$(($word, Self::$variant)),+];
+            const WORDS: &[&str] = &[$($word),+];
+        }
+
+        /// Oracle writes `PHYSICAL STANDBY` in views and `PHYSICAL_STANDBY` in commands.
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.trim().to_ascii_lowercase().replace([' ', '-'], "_").as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(suggest(text, Self::WORDS.iter().copied())),
+                }
+            }
         }
 
         impl fmt::Display for $name {
@@ -143,6 +321,9 @@ keywords! {
     Io { Auto = "auto", Uring = "uring", Epoll = "epoll" }
     Protocol { Tns = "tns", Tcp = "tcp" }
     Mode { Relay = "relay", Redirect = "redirect" }
+    Goal { Short = "short", Long = "long" }
+    StopOption { None = "none", Immediate = "immediate" }
+    Privilege { None = "none", Sysdg = "sysdg" }
     Locality { Anywhere = "anywhere", LocalOnly = "local_only" }
     Role {
         Primary = "primary",

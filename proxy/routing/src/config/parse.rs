@@ -1,5 +1,8 @@
 //! The keys of the file, their defaults, and the rules between them.
 
+mod agent;
+mod placement;
+mod region;
 mod service;
 
 use std::collections::{BTreeMap, HashMap};
@@ -28,24 +31,37 @@ const TOP_KEYS: &[&str] = &[
     "connect_timeout",
     "keepalive",
     "redirect_allow",
+    "ramp",
+    "failover_wait",
+    "agent_grace",
+    "probe_interval",
+    "probe_timeout",
+    "lag_recovery",
+    "lag_stale",
+    "callouts",
+    "regions",
     "listener",
     "database",
     "service",
 ];
 const LISTENER_KEYS: &[&str] = &["address", "queuesize", "protocol", "service"];
-const DATABASE_KEYS: &[&str] = &["pool", "region", "role", "instances", "probe"];
-const PROBE_KEYS: &[&str] = &["user", "password_file", "service"];
+const DATABASE_KEYS: &[&str] = &["pool", "region", "role", "instances", "probe", "goldengate"];
 const HOUR: Duration = Duration::from_secs(3600);
 
 impl Config {
     pub fn parse(file: &[u8]) -> Result<Self> {
         let source = Source::parse(file)?;
         let top = source.root().section(TOP_KEYS, |_| None)?;
+        if let Some(table) = top.get("region").filter(|region| region.is_table()) {
+            return Err(table.finding("`region` is this host's region; a region's buddy and weights go under [regions.NAME]"));
+        }
         let mut reader = Reader {
             config: Self {
                 process: process(&top)?,
                 region: top.optional("region", lower_name)?,
+                regions: BTreeMap::new(),
                 limits: limits(&top)?,
+                agent: agent::settings(&top)?,
                 listeners: Vec::new(),
                 databases: Vec::new(),
                 pools: BTreeMap::new(),
@@ -56,10 +72,12 @@ impl Config {
             primaries: HashMap::new(),
             services: HashMap::new(),
             doubts: HashMap::new(),
+            failover_wait: top.optional("failover_wait", service::failover_wait)?,
         };
         for database in at_least_one(&top, "database", "[database.NAME]", Item::entries)? {
             reader.database(database)?;
         }
+        reader.regions(&top)?;
         for service in at_least_one(&top, "service", "[service.NAME]", Item::entries)? {
             reader.service(service)?;
         }
@@ -107,12 +125,14 @@ fn process(top: &Section) -> Result<Process> {
     })
 }
 
+fn time(section: &Section, key: &str, least_ms: u64, default: Duration) -> Result<Duration> {
+    let given =
+        section.optional(key, |item| item.duration(Duration::from_millis(least_ms)..=HOUR))?;
+    Ok(given.unwrap_or(default))
+}
+
 fn limits(top: &Section) -> Result<Limits> {
-    let time = |key, least_ms, default_s| {
-        let given =
-            top.optional(key, |item| item.duration(Duration::from_millis(least_ms)..=HOUR))?;
-        Ok(given.unwrap_or(Duration::from_secs(default_s)))
-    };
+    let time = |key, least_ms, default_s| time(top, key, least_ms, Duration::from_secs(default_s));
     // Below the 20 s after which drivers give up by default.
     let connect_timeout = time("connect_timeout", 20, 15)?;
     // Room for one lost SYN, which costs a second; but always for a second attempt too.
@@ -122,6 +142,8 @@ fn limits(top: &Section) -> Result<Limits> {
         instance_timeout,
         connect_timeout,
         keepalive: time("keepalive", 1000, 60)?,
+        ramp: time("ramp", 0, 30)?,
+        agent_grace: time("agent_grace", 1000, 30)?,
         redirect_allow: top
             .optional("redirect_allow", |item| item.list().into_iter().map(network).collect())?,
     })
@@ -171,7 +193,9 @@ struct Reader {
     /// By pool.
     primaries: HashMap<Option<String>, Vec<usize>>,
     /// What is odd about each placement, worked out once.
-    doubts: HashMap<Placement, Option<&'static str>>,
+    doubts: HashMap<Placement, Option<String>>,
+    /// For services that set none.
+    failover_wait: Option<Duration>,
 }
 
 impl Reader {
@@ -194,14 +218,9 @@ impl Reader {
             region: section.optional("region", lower_name)?,
             role: section.optional("role", Item::keyword)?.unwrap_or(Role::Primary),
             instances: listed.entries()?.into_iter().map(instance).collect::<Result<_>>()?,
+            probe: section.optional("probe", |probe| agent::probe(probe, item.key))?,
+            goldengate: section.optional("goldengate", agent::goldengate)?.flatten(),
         };
-        if let Some(probe) =
-            section.optional("probe", |probe| probe.section(PROBE_KEYS, |_| None))?
-        {
-            self.config.warnings.push(probe.header.finding(
-                "`probe` has no effect: routing follows the roles that this file declares",
-            ));
-        }
         let index = self.config.databases.len();
         self.databases.insert(database.name.to_ascii_lowercase(), index);
         self.config.pools.entry(database.pool.clone()).or_default().push(index);

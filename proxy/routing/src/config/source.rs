@@ -247,21 +247,11 @@ impl<'s> Item<'s> {
             .ok_or_else(|| self.must_be(&format!("a time from {least} to {most}, as in \"15s\"")))
     }
 
-    /// Oracle writes `PHYSICAL STANDBY` in views and `PHYSICAL_STANDBY` in commands.
     pub(super) fn keyword<K: Keyword>(self) -> Result<K> {
-        let words = || K::WORDS.iter().map(|(word, _)| *word);
         let text = self.text().map_err(|_| {
-            self.must_be(&format!(
-                "one of these, in quotes: {}",
-                Vec::from_iter(words()).join(", ")
-            ))
+            self.must_be(&format!("one of these, in quotes: {}", K::WORDS.join(", ")))
         })?;
-        let word = text.to_ascii_lowercase().replace([' ', '-'], "_");
-        K::WORDS
-            .iter()
-            .find(|(known, _)| *known == word)
-            .map(|(_, keyword)| *keyword)
-            .ok_or_else(|| self.unknown(self.key, text, words()))
+        text.parse().map_err(|_| self.unknown(self.key, text, K::WORDS.iter().copied()))
     }
 
     pub fn unknown<'k>(
@@ -279,7 +269,7 @@ fn is_lookalike(c: &char) -> bool {
     !c.is_ascii() && c.is_whitespace() || "‘’“”".contains(*c)
 }
 
-fn suggest<'k>(wrong: &str, known: impl Iterator<Item = &'k str>) -> String {
+pub fn suggest<'k>(wrong: &str, known: impl Iterator<Item = &'k str>) -> String {
     const LISTED: usize = 16;
     let wrong: String = wrong.chars().take(MAX_NAME_LEN).flat_map(char::to_lowercase).collect();
     let known: Vec<_> = known.collect();

@@ -17,7 +17,7 @@ fn example() -> Config {
 }
 
 #[test]
-fn the_example_is_valid_and_warns_of_what_has_no_effect() {
+fn the_example_is_valid_and_warns_of_a_lag_that_nothing_measures() {
     let config = example();
     let listeners = config.listeners.iter().map(|listener| (listener.protocol, listener.queuesize));
     assert_eq!(listeners.collect::<Vec<_>>(), [(Protocol::Tns, 4000), (Protocol::Tcp, 8000)]);
@@ -26,7 +26,7 @@ fn the_example_is_valid_and_warns_of_what_has_no_effect() {
     let warned = config.warnings.iter().map(|warning| {
         EXAMPLE.lines().nth(warning.line.unwrap() - 1).unwrap().split(' ').next().unwrap()
     });
-    assert_eq!(warned.collect::<Vec<_>>(), ["probe", "lag"]);
+    assert_eq!(warned.collect::<Vec<_>>(), ["[service.reports]"]);
 }
 
 #[test]

@@ -10,13 +10,14 @@ use tnsgate_routing::config::{self, MAX_FILE_SIZE};
 
 pub fn load(path: &Path) -> Result<Config> {
     let mut config = Config::parse(&read(path)?).with_context(|| path.display().to_string())?;
-    config.process.state_dir = beside(path, &config.process.state_dir);
+    config.anchor(directory_of(path));
     Ok(config)
 }
 
 /// A running proxy can be found even while the rest of its file is being edited and wrong.
 pub fn state_dir(path: &Path) -> Result<PathBuf> {
-    Ok(beside(path, &config::state_dir(&read(path)?).with_context(|| path.display().to_string())?))
+    Ok(directory_of(path)
+        .join(config::state_dir(&read(path)?).with_context(|| path.display().to_string())?))
 }
 
 pub fn warnings(path: &Path, config: &Config) -> impl Iterator<Item = String> {
@@ -32,6 +33,6 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// A relative path means the same wherever the command is run.
-fn beside(file: &Path, path: &Path) -> PathBuf {
-    file.parent().map_or_else(|| path.into(), |directory| directory.join(path))
+fn directory_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
 }

@@ -1,0 +1,183 @@
+//! What the proxy is asked.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use tnsgate_routing::order::Scope;
+use tnsgate_routing::view::{Explanation, ServiceView};
+
+use crate::{CallError, Daemon};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Status,
+    Services,
+    Sessions(Query),
+    Explain { service: String, region: Option<String> },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub pid: u32,
+    pub uptime_seconds: u64,
+    pub workers: usize,
+    pub io: String,
+    pub fast_path: String,
+    /// Counts from 1 with each table put in force.
+    pub table_version: u64,
+    /// `None` while routing follows the file alone.
+    pub agent: Option<AgentStatus>,
+    /// Why the latest table fed, or the stored one, was rejected; or why it cannot be stored.
+    pub table_error: Option<String>,
+    /// Why the latest reload changed nothing.
+    pub reload_error: Option<String>,
+    pub listeners: Vec<SocketAddr>,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+    pub log_lines_dropped: u64,
+    pub instances: Vec<InstanceStatus>,
+}
+
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Traffic {
+    /// Connections that have no back end yet.
+    pub handshakes: u64,
+    /// Open sessions. One counts as `sockmap` while the kernel carries either direction.
+    pub sessions: ByPath,
+    /// Since the start.
+    pub bytes: ByPath,
+    pub connections: Outcomes,
+}
+
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct ByPath {
+    pub user: u64,
+    pub sockmap: u64,
+    pub splice: u64,
+}
+
+/// Since the start.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Outcomes {
+    pub relayed: u64,
+    pub redirected: u64,
+    pub refused: u64,
+    pub pings: u64,
+    /// Closed without an answer: silent, gone, or not Oracle Net.
+    pub dropped: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InstanceStatus {
+    pub database: String,
+    pub name: String,
+    pub address: String,
+    pub role: String,
+    pub up: bool,
+    pub sessions: u32,
+}
+
+impl std::ops::AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.handshakes += other.handshakes;
+        for (sum, part) in [(&mut self.sessions, other.sessions), (&mut self.bytes, other.bytes)] {
+            sum.user += part.user;
+            sum.sockmap += part.sockmap;
+            sum.splice += part.splice;
+        }
+        self.connections.relayed += other.connections.relayed;
+        self.connections.redirected += other.connections.redirected;
+        self.connections.refused += other.connections.refused;
+        self.connections.pings += other.connections.pings;
+        self.connections.dropped += other.connections.dropped;
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AgentStatus {
+    /// The agent's number for the table in force.
+    pub table_version: u64,
+    pub silent_seconds: u64,
+    /// It has been silent past `agent_grace`.
+    pub lag_unknown: bool,
+}
+
+/// Which sessions. An instance's include those of its database whose instance is hidden.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Query {
+    pub service: Option<String>,
+    pub scope: Scope,
+    /// Each session, and not only the counts.
+    pub list: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Sessions {
+    /// Never of zero sessions.
+    pub counts: Vec<Count>,
+    /// The services asked for that are in redirect mode, whose sessions cannot be seen.
+    pub unseen: Vec<String>,
+    /// The oldest first.
+    pub list: Vec<Session>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Place {
+    /// `None` for sessions by SID.
+    pub service: Option<String>,
+    pub database: String,
+    /// `None` where a back end's redirect hid it.
+    pub instance: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Count {
+    #[serde(flatten)]
+    pub place: Place,
+    pub sessions: u64,
+    /// What the kernel has counted for this route, for as long as it has had an open session.
+    pub bytes_by_sockmap: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Session {
+    #[serde(flatten)]
+    pub place: Place,
+    pub client: Option<SocketAddr>,
+    /// Its port is `V$SESSION.PORT`.
+    pub source: Option<SocketAddr>,
+    pub server: Option<SocketAddr>,
+    /// The client's own words, as are the next three.
+    pub connection_id: Option<String>,
+    pub program: Option<String>,
+    pub host: Option<String>,
+    pub user: Option<String>,
+    pub age_seconds: u64,
+    /// `user` or `sockmap`.
+    pub path: String,
+}
+
+pub fn status(state_dir: &Path) -> Result<Status, CallError> {
+    Daemon::Proxy.call(state_dir, &Request::Status)?.answer()
+}
+
+pub fn services(state_dir: &Path) -> Result<Vec<ServiceView>, CallError> {
+    Daemon::Proxy.call(state_dir, &Request::Services)?.answer()
+}
+
+/// A name that the file lacks is refused, with its near matches.
+pub fn sessions(state_dir: &Path, query: Query) -> Result<Sessions, CallError> {
+    Daemon::Proxy.call(state_dir, &Request::Sessions(query))?.answer()
+}
+
+pub fn explain(
+    state_dir: &Path,
+    service: &str,
+    region: Option<&str>,
+) -> Result<Explanation, CallError> {
+    let request = Request::Explain { service: service.into(), region: region.map(Into::into) };
+    Daemon::Proxy.call(state_dir, &request)?.answer()
+}
