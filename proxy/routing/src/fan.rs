@@ -1,8 +1,13 @@
 //! Fast Application Notification events: those that database nodes forward, and the agent's own.
 
+mod parse;
+mod words;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use parse::{MAX_TEXT, ParseError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]

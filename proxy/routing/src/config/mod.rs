@@ -15,7 +15,7 @@ use crate::HostPort;
 
 pub use parse::state_dir;
 pub use source::Finding;
-pub(crate) use source::suggest;
+pub use source::suggest;
 
 /// Ten times the size of a file with Oracle's documented 10,000 services and 10,000 instances.
 pub const MAX_FILE_SIZE: usize = 32 << 20;

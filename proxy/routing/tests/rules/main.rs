@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic fails the test")]
 
 mod config;
+mod fan_text;
 mod health;
 mod mistakes;
 mod placement;
