@@ -270,7 +270,7 @@ fn is_lookalike(c: &char) -> bool {
 }
 
 pub fn suggest<'k>(wrong: &str, known: impl Iterator<Item = &'k str>) -> String {
-    const LISTED: usize = 16;
+    const LISTED: usize = 32;
     let wrong: String = wrong.chars().take(MAX_NAME_LEN).flat_map(char::to_lowercase).collect();
     let known: Vec<_> = known.collect();
     let likeness = |name: &&str| strsim::jaro_winkler(&wrong, &name.to_lowercase());
