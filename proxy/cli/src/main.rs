@@ -1,52 +1,27 @@
 //! The `tnsgate` command.
 
+mod arguments;
+mod fan;
+mod inspect;
+mod order;
 mod report;
 mod run;
+mod tally;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::Parser;
 use tnsgate_daemon::file;
+
+use arguments::{Arguments, Command};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// A proxy for Oracle database traffic.
-#[derive(Parser)]
-#[command(version)]
-struct Arguments {
-    /// The configuration file
-    #[arg(
-        long,
-        short,
-        global = true,
-        value_name = "FILE",
-        default_value = "/etc/tnsgate/tnsgate.toml"
-    )]
-    config: PathBuf,
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Run the proxy in the foreground; SIGHUP reloads the file
-    Run,
-    /// Validate the file
-    Check,
-    /// Show what the running proxy is doing
-    Status {
-        /// Print JSON, for scripts
-        #[arg(long)]
-        json: bool,
-    },
-}
-
 fn main() -> ExitCode {
-    match execute(Arguments::parse()) {
+    match execute(Arguments::parse_from(std::env::args_os().map(arguments::with_two_dashes))) {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever read the output has seen enough.
         Err(error)
@@ -64,6 +39,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(Arguments { config: path, command }: Arguments) -> Result<()> {
+    let state_dir = || file::state_dir(&path);
     let text = match command {
         Command::Run => return run::run(&path),
         Command::Check => {
@@ -71,10 +47,24 @@ fn execute(Arguments { config: path, command }: Arguments) -> Result<()> {
             file::warnings(&path, &config).for_each(|warning| eprintln!("{warning}"));
             format!("{} is valid: {}", path.display(), report::contents(&config))
         }
-        Command::Status { json } => {
-            let status = tnsgate_control::status(&file::state_dir(&path)?)?;
-            if json { serde_json::to_string(&status)? } else { report::status(&status) }
+        Command::Status { format } => format.render(&tnsgate_control::status(&state_dir()?)?),
+        Command::Services { name, format } => {
+            format.render(&inspect::services(&state_dir()?, name.as_deref())?)
         }
+        Command::Databases { format } => format.render(&inspect::databases(&state_dir()?)?),
+        Command::Sessions { service, scope, list, format } => {
+            format.render(&inspect::sessions(&state_dir()?, service, scope.into(), list)?)
+        }
+        Command::Explain { service, region, format } => {
+            format.render(&inspect::explain(&state_dir()?, &service, region.as_deref())?)
+        }
+        Command::Order(command) => {
+            let (order, wait) = command.into_order()?;
+            return order::give(&state_dir()?, order, wait);
+        }
+        Command::Fan { ssh: true, .. } => return fan::accept(&path, &[fan::ssh_command()?]),
+        Command::Fan { words, .. } => return fan::accept(&path, &words),
+        Command::Events { format } => return fan::follow(&state_dir()?, format),
     };
     Ok(writeln!(io::stdout(), "{text}")?)
 }

@@ -1,0 +1,133 @@
+//! The command line.
+
+mod orders;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tnsgate_routing::order::Scope;
+
+use crate::report::{self, Report};
+
+/// A proxy for Oracle database traffic.
+#[derive(Parser)]
+#[command(version)]
+pub struct Arguments {
+    /// The configuration file
+    #[arg(
+        long,
+        short,
+        global = true,
+        value_name = "FILE",
+        default_value = "/etc/tnsgate/tnsgate.toml"
+    )]
+    pub config: PathBuf,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the proxy in the foreground; SIGHUP reloads the file
+    Run,
+    /// Validate the file
+    Check,
+    /// Show what the running proxy is doing
+    Status {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show where each service runs
+    Services {
+        /// Only this service
+        #[arg(value_name = "NAME")]
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show each database's role, lag and instances, and any alarms
+    Databases {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Count or list the open sessions
+    Sessions {
+        /// Only those of this service
+        #[arg(long)]
+        service: Option<String>,
+        #[command(flatten)]
+        scope: ScopeFlags,
+        /// Show each session, the oldest first
+        #[arg(long)]
+        list: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show where a connection would go, and why not to each other instance
+    Explain {
+        service: String,
+        /// The client's region [default: this host's]
+        #[arg(long)]
+        region: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    #[command(flatten)]
+    Order(orders::OrderCommand),
+    /// Act on a FAN event from a database node
+    Fan {
+        /// Read the event from SSH_ORIGINAL_COMMAND, as the forced command of a key
+        #[arg(long, conflicts_with = "words")]
+        ssh: bool,
+        /// A callout's arguments: the event's type, then key=value words
+        #[arg(value_name = "ARGS", required_unless_present = "ssh")]
+        words: Vec<String>,
+    },
+    /// Print the agent's events as they happen, in FAN format
+    Events {
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Format {
+    /// Print JSON, for scripts
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    pub fn render(self, report: &impl Report) -> String {
+        if self.json { report::json_line(&report.json()) } else { report.text() }
+    }
+}
+
+#[derive(Args)]
+pub struct ScopeFlags {
+    /// Only on this database
+    #[arg(long)]
+    database: Option<String>,
+    /// Only on this instance
+    #[arg(long)]
+    instance: Option<String>,
+}
+
+impl From<ScopeFlags> for Scope {
+    fn from(ScopeFlags { database, instance }: ScopeFlags) -> Self {
+        Self { database, instance }
+    }
+}
+
+/// GDSCTL's options have one dash.
+pub fn with_two_dashes(word: OsString) -> OsString {
+    match word.to_str() {
+        Some(
+            option @ ("-service" | "-database" | "-instance" | "-force" | "-wait"
+            | "-drain_timeout" | "-stop_option" | "-old_db" | "-new_db" | "-old_instance"
+            | "-new_instance"),
+        ) => format!("-{option}").into(),
+        _ => word,
+    }
+}

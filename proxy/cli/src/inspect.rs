@@ -1,0 +1,54 @@
+//! Asking the daemons for what a report needs.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use tnsgate_control::proxy::{self, Query};
+use tnsgate_control::{CallError, agent};
+use tnsgate_routing::order::Scope;
+
+use crate::report::{Databases, Explained, OpenSessions, Services};
+
+pub fn services(state_dir: &Path, name: Option<&str>) -> Result<Services> {
+    let services = Services {
+        views: proxy::services(state_dir)?,
+        sessions: proxy::sessions(state_dir, Query::default())?,
+        decisions: agent::overview(state_dir).ok().map(|overview| overview.decisions),
+    };
+    match name {
+        Some(name) => services.only(name),
+        None => Ok(services),
+    }
+}
+
+pub fn databases(state_dir: &Path) -> Result<Databases> {
+    let sessions = proxy::sessions(state_dir, Query::default());
+    Ok(match (agent::overview(state_dir), sessions) {
+        (Ok(overview), sessions) => Databases::of_agent(overview, sessions.ok()),
+        (Err(_), sessions) => Databases::of_proxy(proxy::status(state_dir)?.instances, sessions?),
+    })
+}
+
+pub fn sessions(
+    state_dir: &Path,
+    service: Option<String>,
+    scope: Scope,
+    list: bool,
+) -> Result<OpenSessions> {
+    Ok(OpenSessions { sessions: proxy::sessions(state_dir, Query { service, scope, list })?, list })
+}
+
+pub fn explain(state_dir: &Path, service: &str, region: Option<&str>) -> Result<Explained> {
+    match proxy::explain(state_dir, service, region) {
+        Ok(explanation) => {
+            let verdicts = agent::explain(state_dir, &explanation.service).unwrap_or_default();
+            Ok(Explained::joined(explanation, verdicts))
+        }
+        Err(refusal @ CallError::Refused(_)) => bail!(refusal),
+        Err(no_proxy) => match agent::explain(state_dir, service) {
+            Ok(verdicts) => Ok(Explained::AgentAlone { service: service.into(), verdicts }),
+            Err(refusal @ CallError::Refused(_)) => bail!(refusal),
+            Err(_) => bail!(no_proxy),
+        },
+    }
+}

@@ -1,0 +1,95 @@
+//! Giving the agent an order, and seeing it through.
+
+mod watch;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tnsgate_control::agent::{self, Done};
+use tnsgate_control::proxy::{self, Query, Sessions};
+use tnsgate_control::{CallError, TIMEOUT};
+use tnsgate_routing::order::{Order, Receipt};
+
+use crate::report::printable;
+use watch::Watch;
+
+const POLL: Duration = Duration::from_millis(100);
+
+pub fn give(state_dir: &Path, order: Order, wait: bool) -> Result<()> {
+    let force = order.force;
+    let done = agent::order(state_dir, order).map_err(|error| match error {
+        CallError::Silent(_) | CallError::Exchange(..) => anyhow!(error)
+            .context("the order may or may not have been taken; `tnsgate services` shows which"),
+        _ => error.into(),
+    })?;
+    announce(&done, "order");
+    let in_force = done.not_in_force.is_none();
+    if in_force && done.receipt.draining.is_some() {
+        match open_sessions(state_dir, &done.receipt) {
+            Ok(open) => watch::opening(&done.receipt, &open, force, wait).iter().for_each(say),
+            Err(error) => eprintln!("warning: the open sessions cannot be counted: {error}"),
+        }
+    }
+    require_stored(&done, "order")?;
+    if wait {
+        ensure!(in_force, "there is no drain to wait for until the proxy takes the order");
+        wait_for(state_dir, &done.receipt)?;
+    }
+    Ok(())
+}
+
+pub fn announce(done: &Done, noun: &str) {
+    done.receipt.said.iter().for_each(say);
+    if let Some(why) = &done.not_in_force {
+        eprintln!("warning: the {noun} is recorded, and will apply when the proxy takes it: {why}");
+    }
+}
+
+pub fn require_stored(done: &Done, noun: &str) -> Result<()> {
+    let Some(why) = &done.not_stored else { return Ok(()) };
+    let state = if done.not_in_force.is_none() { "in force" } else { "recorded" };
+    bail!("the {noun} is {state}, but would be forgotten if the agent restarted: {why}")
+}
+
+/// A reader that has gone must not change the exit code, on which a maintenance script depends.
+pub fn say(line: impl AsRef<str>) {
+    _ = writeln!(io::stdout(), "{}", printable(line.as_ref()));
+}
+
+fn wait_for(state_dir: &Path, receipt: &Receipt) -> Result<()> {
+    let (start, mut watch) = (Instant::now(), Watch::new(receipt));
+    loop {
+        let open = patiently(|| open_sessions(state_dir, receipt))?;
+        let overview = receipt.handover.then(|| patiently(|| agent::overview(state_dir)));
+        let decisions = overview.transpose()?.unwrap_or_default().decisions;
+        let step = watch.step(start.elapsed(), &open, &decisions);
+        step.lines.iter().for_each(say);
+        match step.end {
+            Some(end) => return end.map_err(anyhow::Error::msg),
+            None => sleep(POLL),
+        }
+    }
+}
+
+fn open_sessions(state_dir: &Path, receipt: &Receipt) -> Result<Sessions, CallError> {
+    let Some(scope) = receipt.draining.clone() else { return Ok(Sessions::default()) };
+    proxy::sessions(state_dir, Query { service: receipt.service.clone(), scope, list: false })
+}
+
+/// Either daemon may restart during a long drain.
+fn patiently<T>(ask: impl Fn() -> Result<T, CallError>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match ask() {
+            Err(CallError::Unreachable(..) | CallError::Exchange(..))
+                if start.elapsed() < TIMEOUT =>
+            {
+                sleep(POLL);
+            }
+            answer => return answer.context("the order stands, but cannot be followed further"),
+        }
+    }
+}

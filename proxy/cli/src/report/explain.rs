@@ -1,0 +1,172 @@
+//! `tnsgate explain`.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use tnsgate_routing::feed::ServiceState;
+use tnsgate_routing::view::{Explanation, Standing, Verdict};
+
+use super::text::{table, with_notes, word};
+use super::{Report, printable};
+
+const AGENT_ALONE: &str = "no proxy answers: these are the agent's verdicts, which take no \
+                           account of a client's region or of load";
+
+pub enum Explained {
+    ByProxy(Explanation),
+    AgentAlone { service: String, verdicts: Vec<Verdict> },
+}
+
+impl Explained {
+    /// The proxy knows only that an instance was left out; the agent knows why.
+    pub fn joined(mut explanation: Explanation, of_agent: Vec<Verdict>) -> Self {
+        // The agent may be a table ahead, and its reason for placing explains no absence.
+        let mut reasons: HashMap<_, _> = (of_agent.into_iter())
+            .filter(|verdict| verdict.standing == Standing::Unplaced)
+            .map(|verdict| ((verdict.database, verdict.instance), verdict.reason))
+            .collect();
+        for verdict in &mut explanation.instances {
+            if verdict.standing == Standing::Unplaced
+                && let Some(reason) =
+                    reasons.remove(&(verdict.database.clone(), verdict.instance.clone()))
+            {
+                verdict.reason = reason;
+            }
+        }
+        Self::ByProxy(explanation)
+    }
+}
+
+impl Report for Explained {
+    fn text(&self) -> String {
+        match self {
+            Self::ByProxy(explanation @ Explanation { service, region, mode, state, .. }) => {
+                let client = region.as_ref().map(|region| format!(", for a client in {region}"));
+                let title = format!(
+                    "{service} is {}, in {mode} mode{}",
+                    word(state),
+                    client.unwrap_or_default()
+                );
+                let table =
+                    with_notes(verdict_table(&explanation.instances), [outcome(explanation)]);
+                format!("{}\n\n{table}", printable(&title))
+            }
+            Self::AgentAlone { verdicts, .. } => {
+                with_notes(verdict_table(verdicts), [AGENT_ALONE.into()])
+            }
+        }
+    }
+
+    fn json(&self) -> Value {
+        let (proxy, service, verdicts) = match self {
+            Self::ByProxy(proxy) => (Some(proxy), &proxy.service, &proxy.instances),
+            Self::AgentAlone { service, verdicts } => (None, service, verdicts),
+        };
+        json!({
+            "source": if proxy.is_some() { "proxy" } else { "agent" },
+            "service": service,
+            "region": proxy.map(|proxy| &proxy.region),
+            "mode": proxy.map(|proxy| proxy.mode),
+            "state": proxy.map(|proxy| proxy.state),
+            "failover_wait_seconds": proxy.map(|proxy| proxy.failover_wait.as_secs_f64()),
+            "instances": verdicts,
+            "outcome": proxy.map(outcome),
+        })
+    }
+}
+
+fn verdict_table(verdicts: &[Verdict]) -> String {
+    let rows = verdicts.iter().map(|Verdict { database, instance, standing, reason }| {
+        [database.clone(), instance.clone(), word(standing), reason.clone()]
+    });
+    table(["DATABASE", "INSTANCE", "VERDICT", "REASON"], rows)
+}
+
+fn outcome(Explanation { state, failover_wait, instances, .. }: &Explanation) -> String {
+    if let Some(chosen) = instances.iter().find(|verdict| verdict.standing == Standing::Chosen) {
+        return format!("the next connection goes to {}/{}", chosen.database, chosen.instance);
+    }
+    if matches!(state, ServiceState::Stopped | ServiceState::Disabled) {
+        return format!("a client is refused at once, because the service is {}", word(state));
+    }
+    let refusal = match failover_wait.is_zero() {
+        true => "is refused at once".into(),
+        false => format!(
+            "waits up to {} for an instance, and is then refused",
+            humantime::format_duration(*failover_wait)
+        ),
+    };
+    match instances.iter().any(|verdict| verdict.standing <= Standing::Reserve) {
+        true => format!("the reserves are tried; if none answers, a client {refusal}"),
+        false => format!("no instance qualifies: a client {refusal}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tnsgate_routing::config::Mode;
+
+    use super::*;
+    use crate::report::samples::lines;
+
+    fn verdicts(standings: &[Standing], reason: &str) -> Vec<Verdict> {
+        let verdict = |(index, &standing)| Verdict {
+            database: "d".into(),
+            instance: format!("i{index}"),
+            standing,
+            reason: reason.into(),
+        };
+        standings.iter().enumerate().map(verdict).collect()
+    }
+
+    fn explanation(state: ServiceState, wait: u64, standings: &[Standing]) -> Explanation {
+        Explanation {
+            service: "sales".into(),
+            region: Some("east".into()),
+            mode: Mode::Relay,
+            state,
+            failover_wait: Duration::from_secs(wait),
+            instances: verdicts(standings, "says the proxy"),
+        }
+    }
+
+    #[test]
+    fn the_agent_gives_the_reason_where_both_leave_an_instance_out() {
+        use Standing::{Chosen, Eligible, Unplaced};
+        let of_proxy = explanation(ServiceState::Started, 3, &[Chosen, Unplaced, Unplaced]);
+        let of_agent = verdicts(&[Unplaced, Unplaced, Eligible], "says the agent");
+        assert_eq!(
+            lines(&Explained::joined(of_proxy, of_agent).text()),
+            [
+                "sales is started, in relay mode, for a client in east",
+                "",
+                "DATABASE INSTANCE VERDICT REASON",
+                "d i0 chosen says the proxy",
+                "d i1 unplaced says the agent",
+                "d i2 unplaced says the proxy",
+                "",
+                "the next connection goes to d/i0",
+            ]
+        );
+    }
+
+    #[test]
+    fn with_nothing_chosen_it_says_what_the_client_gets() {
+        for (state, wait, standing, words) in [
+            (
+                ServiceState::Stopped,
+                3,
+                Standing::Unplaced,
+                "at once, because the service is stopped",
+            ),
+            (ServiceState::Relocating, 3, Standing::Unplaced, "waits up to 3s"),
+            (ServiceState::Started, 0, Standing::Barred, "qualifies: a client is refused at once"),
+            (ServiceState::Started, 3, Standing::Reserve, "the reserves are tried"),
+        ] {
+            let outcome = outcome(&explanation(state, wait, &[standing]));
+            assert!(outcome.contains(words), "{outcome}");
+        }
+    }
+}

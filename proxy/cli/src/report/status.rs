@@ -1,0 +1,81 @@
+//! `tnsgate status`.
+
+use serde_json::{Value, json};
+use tnsgate_control::proxy::AgentStatus;
+use tnsgate_control::{Status, Traffic};
+
+use super::text::{seconds, table};
+use super::{Report, summary};
+use crate::tally::Tally;
+
+impl Report for Status {
+    fn text(&self) -> String {
+        text(self)
+    }
+
+    fn json(&self) -> Value {
+        json!(self)
+    }
+}
+
+fn text(status: &Status) -> String {
+    let Traffic { handshakes, sessions, bytes, connections } = status.traffic;
+    let uptime = seconds(status.uptime_seconds);
+    let instances = status.instances.iter().map(|instance| {
+        [
+            instance.database.clone(),
+            instance.name.clone(),
+            instance.address.clone(),
+            instance.role.clone(),
+            if instance.up { "up" } else { "down" }.into(),
+            Tally { seen: instance.sessions.into(), partial: connections.redirected > 0 }
+                .to_string(),
+        ]
+    });
+    let failure = |what, error: &Option<String>| {
+        error.as_ref().map(|error| format!("\n{what}: {error}")).unwrap_or_default()
+    };
+    let redirected = match connections.redirected {
+        0 => "",
+        _ => "; redirected ones cannot be seen",
+    };
+    [
+        format!(
+            "tnsgate {}, pid {}, up {uptime}, table version {}",
+            status.version, status.pid, status.table_version
+        ),
+        summary(status)
+            + &failure("the latest reload FAILED", &status.reload_error)
+            + &failure("table ERROR", &status.table_error),
+        format!("agent        {}", agent(status.agent.as_ref())),
+        format!(
+            "sessions     {} in user space, {} on sockmap, {handshakes} connecting{redirected}",
+            sessions.user, sessions.sockmap
+        ),
+        format!(
+            "bytes        {} through user space, {} through sockmap",
+            bytes.user, bytes.sockmap
+        ),
+        format!(
+            "connections  {} relayed, {} redirected, {} refused, {} pings, {} dropped",
+            connections.relayed,
+            connections.redirected,
+            connections.refused,
+            connections.pings,
+            connections.dropped
+        ),
+        format!("log          {} lines dropped\n", status.log_lines_dropped),
+        table(["DATABASE", "INSTANCE", "ADDRESS", "ROLE", "STATE", "SESSIONS"], instances),
+    ]
+    .join("\n")
+}
+
+fn agent(agent: Option<&AgentStatus>) -> String {
+    let Some(agent) = agent else { return "none: routing follows the file alone".into() };
+    let heard = match agent.silent_seconds {
+        0 => "heard just now".into(),
+        silent => format!("silent for {}", seconds(silent)),
+    };
+    let lag = if agent.lag_unknown { ", so lag counts as UNKNOWN" } else { "" };
+    format!("its table {} is in force; {heard}{lag}", agent.table_version)
+}
