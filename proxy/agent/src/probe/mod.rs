@@ -1,15 +1,37 @@
-//! Watching listeners and instances.
+//! Watching listeners and instances. Each probe is a task of its own, so none waits for another.
 
+mod command;
+mod context;
+mod lag;
+mod lanes;
+mod listener;
+mod open_mode;
+mod plan;
+mod sql;
 mod text;
 
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::mem;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tnsgate_routing::Config;
+use tnsgate_routing::config::Probe;
 use tnsgate_routing::report::Reading;
+use tokio::sync::Notify;
 use tokio::sync::mpsc::Sender;
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::sleep;
 
+use context::Context;
+use listener::Audience;
+use plan::{Endpoint, Name, Plan, Target};
 pub use text::printable;
+
+/// Between the first readings of instances, so that a start is no logon storm.
+const READING_SPACING: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Observation {
@@ -28,15 +50,117 @@ pub enum Finding {
 
 /// Every running probe. It needs a `LocalSet`; dropping it stops them all.
 pub struct Probes {
-    _sink: Sender<Observation>,
+    context: Rc<Context>,
+    pings: HashMap<Endpoint, (Rc<Audience>, Task)>,
+    readings: HashMap<Name, (Target, Task)>,
+    by_database: HashMap<Arc<str>, Vec<Rc<Notify>>>,
+    accounts: sql::Accounts,
 }
 
 impl Probes {
     pub fn new(sink: Sender<Observation>) -> Self {
-        Self { _sink: sink }
+        Self {
+            context: Context::new(sink).into(),
+            pings: HashMap::new(),
+            readings: HashMap::new(),
+            by_database: HashMap::new(),
+            accounts: sql::Accounts::default(),
+        }
     }
 
-    pub fn configure(&mut self, _config: &Config) {}
+    /// For the start and each reload. An unchanged probe keeps its connection and its back-off.
+    /// Each instance's next listener result is sent even if it is no news.
+    pub fn configure(&mut self, config: &Config) {
+        let (plan, interval) = (Plan::of(config), self.context.settings().interval);
+        self.context.configure(config, plan.pings.len());
+        self.by_database.clear();
+        self.accounts.keep_those_of(config);
+        self.configure_pings(plan.pings);
+        self.configure_readings(plan.readings);
+        if config.agent.probe_interval < interval {
+            self.by_database.values().flatten().for_each(|hurry| hurry.notify_one());
+        }
+    }
 
-    pub fn hurry(&self, _database: &str) {}
+    /// Probes its instances now, or again as soon as a running probe ends. Back-off still holds.
+    pub fn hurry(&self, database: &str) {
+        self.by_database.get(database).into_iter().flatten().for_each(|hurry| hurry.notify_one());
+    }
+
+    fn configure_pings(&mut self, wanted: HashMap<Endpoint, Vec<Name>>) {
+        let (mut running, mut delay) = (mem::take(&mut self.pings), Duration::ZERO);
+        for (endpoint, names) in wanted {
+            let (audience, task) = running.remove(&endpoint).unwrap_or_else(|| {
+                let audience =
+                    Rc::new(Audience { names: RefCell::default(), is_new: Cell::new(true) });
+                delay += listener::SPACING;
+                let task = Task::start(delay, |hurry| {
+                    listener::watch(self.context.clone(), endpoint.clone(), audience.clone(), hurry)
+                });
+                (audience, task)
+            });
+            names.iter().for_each(|name| self.enrol(name, &task));
+            audience.names.replace(names);
+            audience.is_new.set(true);
+            self.pings.insert(endpoint, (audience, task));
+        }
+    }
+
+    fn configure_readings(&mut self, wanted: Vec<Target>) {
+        let (mut running, mut delay) = (mem::take(&mut self.readings), Duration::ZERO);
+        for target in wanted {
+            let kept = running.remove(&target.name).filter(|(known, _)| *known == target);
+            let task = kept.map(|(_, task)| task).unwrap_or_else(|| {
+                let task = self.start_reading(target.clone(), delay);
+                delay += READING_SPACING;
+                task
+            });
+            self.enrol(&target.name, &task);
+            self.readings.insert(target.name.clone(), (target, task));
+        }
+    }
+
+    fn start_reading(&mut self, target: Target, delay: Duration) -> Task {
+        let context = self.context.clone();
+        match target.probe.clone() {
+            Probe::Sql(login) => {
+                let account = self.accounts.of(&login);
+                Task::start(delay, |hurry| sql::watch(context, target, login, account, hurry))
+            }
+            Probe::Command(program) => {
+                Task::start(delay, |hurry| command::watch(context, target, program, hurry))
+            }
+        }
+    }
+
+    fn enrol(&mut self, name: &Name, task: &Task) {
+        self.by_database.entry(name.database.clone()).or_default().push(task.hurry.clone());
+    }
+}
+
+/// Stopped on drop.
+struct Task {
+    hurry: Rc<Notify>,
+    handle: JoinHandle<()>,
+}
+
+impl Task {
+    fn start<F: Future<Output = ()> + 'static>(
+        delay: Duration,
+        watch: impl FnOnce(Rc<Notify>) -> F,
+    ) -> Self {
+        let hurry = Rc::new(Notify::new());
+        let watching = watch(hurry.clone());
+        let handle = spawn_local(async move {
+            sleep(delay).await;
+            watching.await
+        });
+        Self { hurry, handle }
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.handle.abort();
+    }
 }

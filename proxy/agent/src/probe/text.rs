@@ -17,3 +17,19 @@ pub fn printable(text: &str) -> String {
     }
     line
 }
+
+/// Editors on Windows put one at the start of a file.
+pub fn without_byte_order_mark(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_cuts() {
+        assert_eq!(printable("ORA-1: \"é\"\n\x1b[2J\n"), "ORA-1: \"é\"\\n\\u{1b}[2J");
+        assert_eq!(printable(&"x".repeat(9999)).len(), MAX_CHARACTERS + 3);
+    }
+}

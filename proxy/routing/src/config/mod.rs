@@ -124,7 +124,7 @@ pub struct Login {
 }
 
 /// Where a password is kept.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Secret {
     File(PathBuf),
     Variable(String),

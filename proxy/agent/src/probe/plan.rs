@@ -1,0 +1,91 @@
+//! What a configuration asks to be probed.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use tnsgate_routing::config::{GoldenGate, Probe, Protocol};
+use tnsgate_routing::{Config, HostPort};
+
+pub struct Plan {
+    /// Each listener, with the instances behind it.
+    pub pings: HashMap<Endpoint, Vec<Name>>,
+    pub readings: Vec<Target>,
+}
+
+pub type Endpoint = (HostPort, Protocol);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Name {
+    pub database: Arc<str>,
+    pub instance: Arc<str>,
+}
+
+/// Everything that one instance's readings depend on.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Target {
+    pub name: Name,
+    pub address: HostPort,
+    pub probe: Probe,
+    pub siblings: Siblings,
+    pub goldengate: Option<GoldenGate>,
+    /// Asking for the SCN advances it, and only a GoldenGate relocation needs it.
+    pub wants_scn: bool,
+}
+
+/// Where the other instances of its database listen.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Siblings {
+    None,
+    Elsewhere,
+    AtSameAddress,
+}
+
+impl Plan {
+    pub fn of(config: &Config) -> Self {
+        let mut plan = Self { pings: HashMap::new(), readings: Vec::new() };
+        let plain = reached_only_by_plain_tcp(config);
+        let replicated = config.databases.iter().filter(|database| database.goldengate.is_some());
+        let goldengate_pools: HashSet<_> = replicated.map(|database| &database.pool).collect();
+        for (index, database) in config.databases.iter().enumerate() {
+            let protocol = if plain.contains(&index) { Protocol::Tcp } else { Protocol::Tns };
+            let mut sharers = HashMap::<_, usize>::new();
+            for (_, address) in &database.instances {
+                *sharers.entry(address).or_default() += 1;
+            }
+            for (instance, address) in &database.instances {
+                let name = Name {
+                    database: database.name.as_str().into(),
+                    instance: instance.as_str().into(),
+                };
+                plan.pings.entry((address.clone(), protocol)).or_default().push(name.clone());
+                plan.readings.extend(database.probe.clone().map(|probe| Target {
+                    name,
+                    address: address.clone(),
+                    probe,
+                    siblings: match (database.instances.len(), sharers[address]) {
+                        (1, _) => Siblings::None,
+                        (_, 1) => Siblings::Elsewhere,
+                        _ => Siblings::AtSameAddress,
+                    },
+                    goldengate: database.goldengate.clone(),
+                    wants_scn: goldengate_pools.contains(&database.pool),
+                }));
+            }
+        }
+        plan
+    }
+}
+
+/// The databases that may not speak Oracle Net at all, such as a GoldenGate hub.
+fn reached_only_by_plain_tcp(config: &Config) -> HashSet<usize> {
+    let reached_by = |protocol| {
+        let placements = config.services.iter().map(|service| &service.placement);
+        let distinct: HashSet<_> = placements.filter(|one| one.protocol == protocol).collect();
+        distinct.into_iter().flat_map(|placement| placement.listed(config))
+    };
+    let mut plain: HashSet<_> = reached_by(Protocol::Tcp).collect();
+    if !plain.is_empty() {
+        reached_by(Protocol::Tns).for_each(|database| _ = plain.remove(&database));
+    }
+    plain
+}

@@ -1,0 +1,134 @@
+//! The SQL probe, on a kept connection to one instance.
+
+mod account;
+mod backoff;
+mod dial;
+mod fault;
+mod interpret;
+mod password;
+mod session;
+mod views;
+
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tnsgate_routing::config::Login;
+use tnsgate_routing::report::Reading;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::Finding;
+use super::context::{Context, rest};
+use super::lag::DatumWatch;
+use super::plan::Target;
+use account::Account;
+pub use account::Accounts;
+use fault::{Fault, Known};
+use session::{Session, Threads};
+use views::{Scope, Views};
+
+/// A database may delay its verdict on a wrong password, and that verdict must be counted.
+const LOGON_PATIENCE: Duration = Duration::from_secs(15);
+/// A slow session is kept for this many timeouts: a new logon would only add to the load.
+const TIMEOUTS_PER_SESSION: u32 = 4;
+
+pub async fn watch(
+    context: Rc<Context>,
+    target: Target,
+    login: Login,
+    account: Rc<Account>,
+    hurry: Rc<Notify>,
+) {
+    let (context, name) = (&*context, &target.name);
+    let mut probe = Probe {
+        context,
+        target: &target,
+        login,
+        account,
+        threads: Threads::default(),
+        kept: None,
+        known: Known::Nothing,
+        datum: DatumWatch::default(),
+    };
+    loop {
+        let (started, settings) = (Instant::now(), context.settings());
+        let mut round = pin!(probe.read());
+        let mut outcome = timeout(settings.timeout, &mut round).await;
+        if let Ok(reading) = outcome {
+            context.send(name, started, Finding::Reading(reading)).await;
+            rest(started + context.settings().interval, &hurry).await;
+            continue;
+        }
+        // The round may finish, but what it finds is too old to report.
+        while outcome.is_err() {
+            let silent = Reading::Failed(format!("no answer within {:?}", settings.timeout));
+            context.send(name, started, Finding::Reading(silent)).await;
+            outcome = timeout(settings.timeout, &mut round).await;
+        }
+    }
+}
+
+struct Probe<'p> {
+    context: &'p Context,
+    target: &'p Target,
+    login: Login,
+    account: Rc<Account>,
+    threads: Threads,
+    kept: Option<Session>,
+    known: Known,
+    datum: DatumWatch,
+}
+
+impl Probe<'_> {
+    async fn read(&mut self) -> Reading {
+        let views = match self.query().await {
+            Ok(views) => views,
+            Err(fault) => return fault.reading(self.known),
+        };
+        let heartbeat = self.target.goldengate.as_ref().map(|goldengate| goldengate.heartbeat);
+        let stale = self.context.settings().lag_stale;
+        interpret::report(&views, heartbeat, &mut self.datum, Instant::now(), stale)
+            .map_or_else(Reading::Failed, |report| Reading::Report(report.into()))
+    }
+
+    async fn query(&mut self) -> Result<Views, Fault> {
+        if let Some(session) = self.kept.take() {
+            match self.query_on(session).await {
+                Err(fault) if fault.ends_session() && !fault.says_closed() => {}
+                outcome => return outcome,
+            }
+        }
+        let patience = LOGON_PATIENCE.max(self.context.settings().timeout);
+        let password = password::read(&self.login.password).await?;
+        let session =
+            timeout(patience, self.log_on(password)).await.map_err(|_| Fault::Silent)??;
+        self.query_on(session).await
+    }
+
+    async fn query_on(&mut self, session: Session) -> Result<Views, Fault> {
+        let patience = self.context.settings().timeout.saturating_mul(TIMEOUTS_PER_SESSION);
+        let outcome = timeout(patience, session.read()).await.unwrap_or(Err(Fault::Silent));
+        if !outcome.as_ref().is_err_and(Fault::ends_session) {
+            self.kept = Some(session);
+        }
+        outcome
+    }
+
+    async fn log_on(&mut self, password: password::Password) -> Result<Session, Fault> {
+        let (context, target) = (self.context, self.target);
+        self.account.check(&target.name.database, &password)?;
+        let (pending, connect) = self.threads.begin(&self.login, &password).await?;
+        let reached = dial::dial(context, target, &self.login.service, &connect).await?;
+        let known = if reached.is_pinned { Known::Instance } else { Known::Service };
+        let scope = Scope {
+            is_cluster: reached.is_any_instance,
+            wants_scn: target.wants_scn,
+            goldengate_schema: target.goldengate.as_ref().map(|settings| settings.schema.clone()),
+        };
+        let logon = pending.finish(reached.socket, reached.accept, scope);
+        let session = self.account.attempt(&target.name.database, &password, logon).await?;
+        self.known = self.known.max(known);
+        Ok(session)
+    }
+}
