@@ -6,13 +6,15 @@
 mod gate;
 #[path = "../support/packets.rs"]
 mod packets;
+#[path = "../support/standin.rs"]
+mod standin;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/tools.rs"]
+mod tools;
 
 mod cases;
 mod driver;
-mod standin;
-mod tools;
 
 macro_rules! with_each_driver {
     ($($module:ident: $driver:ident),+) => {$(

@@ -1,105 +1,80 @@
-"""A stand-in Oracle database: seerdb's server role over SQLite. The login is app / app.
+"""A stand-in Oracle database: seerdb's server role over SQLite.
 
-`select name from whoami` gives NAME. It listens on a free loopback port, and prints that.
+The logins are app / app and probe / probe. `select name from whoami` gives NAME. It listens on a
+free loopback port, and prints that.
+
+Each line of input is a JSON object of changes: any fields of `state.Settings`, and "drop" with
+"probe" or "all" to close those sessions. Once they are in force it prints its counts as a line of
+JSON. It ends when its input does.
 """
 
 import argparse
-import functools
-import inspect
+import dataclasses
+import json
 import logging
-import re
-import sqlite3
-from collections.abc import Sequence
+import socket
+import sys
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
-from seerdb.server import BackendError, Capability, ColumnMeta, Result, Server, session
+from backend import PROBE
+from dialect import adapt_to_drivers
+from listener import Listener
+from seerdb.server import lockout, session
+from state import State
 
-VARCHAR, NUMBER = 1, 2
-
-
-class Backend:
-    capabilities = frozenset({Capability.TRANSACTIONS})
-
-    def __init__(self, name: str) -> None:
-        self.db = sqlite3.connect(":memory:")
-        self.db.executescript("create table dual as select 'X' dummy; create table whoami(name)")
-        self.db.execute("insert into whoami values (?)", (name,))
-        self.db.commit()
-
-    def authenticate(self, user: str) -> str | None:
-        return "app" if user.upper() == "APP" else None
-
-    def execute(self, sql: str, binds: Sequence[Any] = ()) -> Result:
-        if sql.lstrip().lower().startswith("alter session"):
-            return Result()
-        sql = re.sub(r"(?i)\bdbtimezone\b", "'+00:00'", sql)  # node-oracledb asks at login
-        try:
-            cursor = self.db.execute(re.sub(r":\w+", "?", sql), tuple(binds))
-            rows = cursor.fetchall()
-        except sqlite3.Error as error:
-            raise BackendError(str(error)) from error
-        if cursor.description is None:
-            return Result(rowcount=max(cursor.rowcount, 0))
-        columns = [
-            column(name, rows[0][index] if rows else None)
-            for index, (name, *_) in enumerate(cursor.description)
-        ]
-        return Result(columns=columns, rows=rows)
-
-    def commit(self) -> None:
-        self.db.commit()
-
-    def rollback(self) -> None:
-        self.db.rollback()
-
-    def close(self) -> None:
-        self.db.close()
+# The users whose sessions go. None is a connection that has not logged on.
+DROPPED: dict[str | None, list[str | None]] = {
+    None: [],
+    "probe": [PROBE],
+    "all": [PROBE, "APP", None],
+}
 
 
-def column(name: str, sample: object) -> ColumnMeta:
-    kind, size, charset = (NUMBER, 22, 0) if isinstance(sample, int | float) else (VARCHAR, 4000, 1)
-    return ColumnMeta(
-        name=name.upper().encode(), data_type=kind, data_length=size, max_size=size, csfrm=charset
-    )
+def change(state: State, listener: Listener, changes: dict[str, Any]) -> None:
+    dropped = DROPPED[changes.pop("drop", None)]
+    state.settings = dataclasses.replace(state.settings, **changes)
+    state.frozen_at = (state.frozen_at or datetime.now()) if state.settings.frozen else None
+    listener.set_listening(state.settings.listening)
+    for client, user in state.sessions.items():
+        if user in dropped:
+            with suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
+    state.changed.notify_all()
 
 
-def adapt_to_drivers(seerdb: Any) -> None:
-    """Patches seerdb's session module where Oracle's drivers need other answers."""
-    encode_accept, encode_protocol_reply = seerdb.encode_accept, seerdb.encode_pro_reply
+def counts(state: State) -> dict[str, int]:
+    users = list(state.sessions.values())
+    sessions = {"probe_sessions": users.count(PROBE), "app_sessions": users.count("APP")}
+    return dataclasses.asdict(state.counts) | sessions
 
-    # Unless ACCEPT says that native services are off, node-oracledb opens with their exchange,
-    # and seerdb takes it for sqlplus.
-    def accept_without_native_services(*args: Any, **options: Any) -> bytes:
-        packet = bytearray(encode_accept(*args, **options))
-        packet[22] |= 0x04
-        return bytes(packet)
 
-    # seerdb offers a time zone and never sends it, which stalls node-oracledb. The run-time
-    # capabilities end the packet; entry 1 is that offer.
-    def protocol_reply_without_time_zone(*args: Any, **options: Any) -> bytes:
-        packet = bytearray(encode_protocol_reply(*args, **options))
-        count = next(n for n in range(7, 32) if packet[-n - 1 : -n + 2] == bytes([n, 2, 1]))
-        packet[-count + 1] = 0
-        return bytes(packet)
+def count_wrong_passwords(state: State, module: Any) -> None:
+    """In place of seerdb's own count, which delays the answer and locks the account."""
 
-    seerdb.encode_accept = accept_without_native_services
-    seerdb.encode_pro_reply = protocol_reply_without_time_zone
-    # The Rust driver knows only the 12c password verifier, so offer that one and label it so.
-    verifier = seerdb.VFR_12C_SHA2
-    seerdb.make_challenge = functools.partial(seerdb.make_challenge, verifier_type=verifier)
-    vars(inspect.getmodule(seerdb.encode_challenge))["VFR_11G_SHA1"] = verifier
+    def failed(user: str) -> float:
+        with state.changed:
+            state.counts.failed_logons += user.upper() == PROBE
+        return 0
+
+    module.failed = failed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name")
-    backend = functools.partial(Backend, parser.parse_args().name)
+    state = State(parser.parse_args().name)
     adapt_to_drivers(session)
-    # seerdb takes each of the proxy's pings for a failed login. Drivers report real errors.
+    count_wrong_passwords(state, lockout)
     logging.disable()
-    server = Server("127.0.0.1", 0, backend_factory=backend, field_version=24)
-    print(server.port, flush=True)
-    server.serve_forever()
+    listener = Listener(state)
+    listener.set_listening(True)
+    print(listener.port, flush=True)
+    for line in sys.stdin:
+        with state.changed:
+            change(state, listener, json.loads(line))
+            print(json.dumps(counts(state)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 //! The Python and Node.js programs that `tests/run.sh` installs.
+#![allow(dead_code, reason = "each suite uses a part")]
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,9 +13,14 @@ pub fn skip_unless_installed() -> bool {
     skip_unless(needed.iter().all(|path| in_project(path).exists()), "what tests/run.sh installs")
 }
 
+pub fn skip_unless_python() -> bool {
+    skip_unless(in_project(PYTHON).exists(), "what tests/run.sh installs")
+}
+
 pub fn python(script: &str) -> Command {
     let mut command = Command::new(in_project(PYTHON));
-    command.arg(in_project("tests/drivers/python").join(script));
+    // Without `-B` it would leave compiled modules in the source tree.
+    command.arg("-B").arg(in_project("tests/drivers/python").join(script));
     command
 }
 
