@@ -13,6 +13,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod agent;
 mod client;
 mod db;
 mod failure;
@@ -28,6 +29,7 @@ mod target;
 mod wire;
 mod workload;
 
+pub use agent::Agent;
 pub use client::Client;
 pub use db::{Answer, Counts, Database, DatabaseConfig, stop_listening};
 pub use failure::Failure;

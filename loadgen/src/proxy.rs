@@ -153,6 +153,14 @@ impl Proxy {
         self.process.stop()
     }
 
+    pub fn binary(&self) -> &Path {
+        &self.home.binary
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.home.state_dir()
+    }
+
     pub fn config_path(&self) -> PathBuf {
         self.home.config_path()
     }

@@ -36,7 +36,7 @@ fn five_reach(proxy: &Proxy, name: &str) {
 
 fn a_dead_instance_is_passed_over_until_it_recovers(io: Io) {
     let (dead, two) = (DeadPort::new(), database("two"));
-    let proxy = start(io, &sales("", &[&dead.address, &two.address()]));
+    let proxy = start(io, &sales("ramp = 0", &[&dead.address, &two.address()]));
     with_busy_second(&proxy, || {
         five_reach(&proxy, "two");
         assert!(answers(&proxy, "closed")[0].contains("Connection refused"));
@@ -51,7 +51,8 @@ fn a_dead_instance_is_passed_over_until_it_recovers(io: Io) {
 fn a_silent_instance_is_passed_over_until_it_recovers(io: Io) {
     let (one, two) = (database("one"), database("two"));
     one.set_answer(Answer::Stall);
-    let proxy = start(io, &sales("instance_timeout = '1s'", &[&one.address(), &two.address()]));
+    let proxy =
+        start(io, &sales("instance_timeout = '1s'\nramp = 0", &[&one.address(), &two.address()]));
     with_busy_second(&proxy, || {
         five_reach(&proxy, "two");
         one.set_answer(Answer::Accept);

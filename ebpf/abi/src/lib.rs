@@ -52,6 +52,30 @@ pub struct Flow {
     pub urgent_removed: Word,
     /// While set, the filter drops data before TCP sees it, and the peer sends it again.
     pub barred: Word,
+    /// Its [`Route`]'s slot.
+    pub route: Word,
+    /// When its session was established, by user space's clock.
+    pub born: Word,
+}
+
+/// A service on an instance, as the routing table has it.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct Route {
+    /// Written by the programs of all its flows, with an atomic addition.
+    pub redirected: Word,
+    /// While set, everything is passed to user space.
+    pub user_only: Word,
+    /// Flows born earlier are cut.
+    pub cut_before: Word,
+}
+
+impl Route {
+    pub fn reset(&self) {
+        [&self.redirected, &self.user_only, &self.cut_before]
+            .iter()
+            .for_each(|field| field.set(0_u64));
+    }
 }
 
 #[repr(u32)]
@@ -62,6 +86,7 @@ pub enum Fault {
     Redirect,
     TooMuchUnread,
     TooManyUrgentBytes,
+    Cut,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,7 +127,10 @@ impl Flow {
 
     /// Accounts for the next `len` new bytes and says where they go.
     #[inline(always)]
-    pub fn admit(&self, len: u32, flagged_urgent: bool) -> Result<Verdict, Fault> {
+    pub fn admit(&self, route: &Route, len: u32, flagged_urgent: bool) -> Result<Verdict, Fault> {
+        if self.born.get() < route.cut_before.get() {
+            return Err(Fault::Cut);
+        }
         let seq = self.next_seq.get() as u32;
         self.next_seq.set(seq.wrapping_add(len));
         let passed = self.passed.get();
@@ -112,6 +140,7 @@ impl Flow {
         if flagged_urgent && urgent_at < len {
             self.mark_urgent(passed + u64::from(urgent_at))?;
         } else if unread == 0
+            && route.user_only.get() == 0
             && spent <= self.credit.get()
             && u64::from(len) <= self.max_segment.get()
         {
@@ -175,9 +204,16 @@ impl Flow {
 
     pub fn fault(&self) -> Option<Fault> {
         let fault = self.fault.get();
-        [Fault::Gap, Fault::Trim, Fault::Redirect, Fault::TooMuchUnread, Fault::TooManyUrgentBytes]
-            .into_iter()
-            .find(|known| *known as u64 == fault)
+        [
+            Fault::Gap,
+            Fault::Trim,
+            Fault::Redirect,
+            Fault::TooMuchUnread,
+            Fault::TooManyUrgentBytes,
+            Fault::Cut,
+        ]
+        .into_iter()
+        .find(|known| *known as u64 == fault)
     }
 }
 

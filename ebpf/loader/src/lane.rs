@@ -26,6 +26,13 @@ pub enum AdmitError {
     Maps(#[from] LoadError),
 }
 
+/// The route whose entry a lane obeys and counts into, and its session's age as that entry has it.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Berth {
+    pub route: usize,
+    pub born: u64,
+}
+
 /// Without credit the verdict passes everything, and user space relays as before. A lane may be
 /// dropped only when its sockets are about to close, or after it has left.
 pub struct Lane<'s> {
@@ -38,8 +45,6 @@ pub struct Lane<'s> {
     written_by_user: u64,
     /// Redirected bytes known to be in the target's send queue.
     arrived: u64,
-    /// Passed bytes read.
-    read: u64,
 }
 
 impl<'s> Lane<'s> {
@@ -49,12 +54,14 @@ impl<'s> Lane<'s> {
         source: &'s Socket,
         origin: Origin,
         target: &'s Socket,
+        berth: Berth,
     ) -> Result<Self, AdmitError> {
         let written_by_user = tcp::written_exactly(target)?.ok_or(AdmitError::Busy)?;
         let slot = sockmap.reserve(source.cookie()?).ok_or(AdmitError::Full)?;
-        let lane =
-            Self { sockmap, slot, source, origin, target, written_by_user, arrived: 0, read: 0 };
+        let lane = Self { sockmap, slot, source, origin, target, written_by_user, arrived: 0 };
         lane.flow().reset();
+        lane.flow().route.set(berth.route as u64);
+        lane.flow().born.set(berth.born);
         // Otherwise TCP skips urgent bytes behind the verdict's back, and hides what follows one.
         source.set_out_of_band_inline(true)?;
         if let Err(error) = lane.enter() {
@@ -157,7 +164,7 @@ impl<'s> Lane<'s> {
     pub fn has_unread(&self) -> io::Result<bool> {
         tcp::synchronize(self.source)?;
         self.check()?;
-        Ok(self.flow().passed.get() != self.read)
+        Ok(self.flow().passed.get() != self.flow().consumed.get())
     }
 
     /// An error once the verdict has had to drop data.
@@ -169,6 +176,7 @@ impl<'s> Lane<'s> {
             Fault::Redirect => "sockmap: the other socket is gone",
             Fault::TooMuchUnread => "sockmap: too much data unread",
             Fault::TooManyUrgentBytes => "sockmap: too many urgent bytes unread",
+            Fault::Cut => "sockmap: the session is cut",
         }))
     }
 
@@ -187,7 +195,7 @@ impl<'s> Lane<'s> {
     /// [`Self::has_arrived`] holds for all redirected, and write them all before the next grant.
     pub fn take(&mut self, bytes: &mut Vec<u8>) {
         let flow = self.flow();
-        let (start, len) = (self.read, bytes.len());
+        let (start, len) = (flow.consumed.get(), bytes.len());
         let mut removed = flow.urgent_removed.get();
         while removed != flow.urgent_found.get() {
             let at = flow.urgent_offsets[removed as usize % URGENT_MARKS].get().wrapping_sub(start)
@@ -199,9 +207,9 @@ impl<'s> Lane<'s> {
             removed = removed.wrapping_add(1);
         }
         flow.urgent_removed.set(removed);
-        self.read += len as u64;
+
         self.written_by_user += bytes.len() as u64;
-        flow.consumed.set(self.read);
+        flow.consumed.add(len as u64);
     }
 }
 

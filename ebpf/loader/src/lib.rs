@@ -1,11 +1,13 @@
 //! Loads the sockmap programs, tests that the kernel runs them right, and hands sockets to them.
 
-mod flows;
 mod lane;
 mod selftest;
+mod shared;
 mod sockmap;
 pub mod tcp;
 
-pub use lane::{AdmitError, Lane};
+pub use lane::{AdmitError, Berth, Lane};
 pub use selftest::{SelfTestError, self_test};
-pub use sockmap::{LoadError, Sockmap};
+pub use shared::SharedArray;
+pub use sockmap::{LoadError, Loader, Sockmap};
+pub use tnsgate_abi::Route;

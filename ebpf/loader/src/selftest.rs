@@ -8,7 +8,7 @@ use std::time::Duration;
 use socket2::Socket;
 
 use crate::tcp::Origin;
-use crate::{AdmitError, Lane, LoadError, Sockmap};
+use crate::{AdmitError, Berth, Lane, LoadError, Loader, Sockmap};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -22,7 +22,7 @@ pub enum SelfTestError {
 
 type Check = fn(&mut Lane, &Rig) -> io::Result<bool>;
 
-pub fn self_test() -> Result<(), SelfTestError> {
+pub fn self_test(loader: &mut Loader) -> Result<(), SelfTestError> {
     let checks: [(&str, Check); 5] = [
         ("overlapping retransmissions", trims_an_overlap),
         ("a full send buffer", survives_partial_sends),
@@ -30,7 +30,7 @@ pub fn self_test() -> Result<(), SelfTestError> {
         ("data passed to user space", passes_data_before_the_end),
         ("leaving the map", leaves_the_socket_as_it_was),
     ];
-    let sockmap = Sockmap::load(checks.len() as u32)?;
+    let (sockmap, _routes) = Sockmap::load(loader, checks.len() as u32)?;
     checks.into_iter().try_for_each(|(name, check)| {
         run(&sockmap, check).map_err(|error| SelfTestError::Failed(name, error))
     })
@@ -40,7 +40,7 @@ fn run(sockmap: &Sockmap, check: Check) -> Result<(), AdmitError> {
     let ((sender, source), (target, receiver)) = (connection()?, connection()?);
     let rig = Rig { sender, source, target, receiver };
     let origin = Origin::of(&rig.source)?.ok_or(AdmitError::Busy)?;
-    let mut lane = Lane::admit(sockmap, &rig.source, origin, &rig.target)?;
+    let mut lane = Lane::admit(sockmap, &rig.source, origin, &rig.target, Berth::default())?;
     if lane.grant(u32::MAX)? && check(&mut lane, &rig)? {
         Ok(())
     } else {

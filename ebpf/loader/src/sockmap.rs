@@ -10,7 +10,10 @@ use aya::{Ebpf, EbpfError, EbpfLoader, VerifierLogLevel};
 use slab::Slab;
 use socket2::Socket;
 
-use crate::flows::Flows;
+use tnsgate_abi::{Flow, Route};
+
+use crate::SharedArray;
+use crate::shared::Words;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../sockmap.bpf.o");
 /// A slot number and the ring's header, rounded up.
@@ -32,7 +35,7 @@ pub enum LoadError {
 
 pub struct Sockmap {
     programs: Ebpf,
-    pub(crate) flows: Flows,
+    pub(crate) flows: SharedArray<Flow>,
     maps: RefCell<Maps>,
     notices: RefCell<RingBuf<MapData>>,
     notices_fd: OwnedFd,
@@ -48,21 +51,45 @@ struct Maps {
     targets: SockMap<MapData>,
 }
 
-impl Sockmap {
-    /// `capacity` counts flows, of which a session has two.
-    pub fn load(capacity: u32) -> Result<Self, LoadError> {
+/// It has parsed the kernel's type information, which takes longer than a load.
+pub struct Loader(EbpfLoader<'static>);
+
+impl Default for Loader {
+    fn default() -> Self {
         let mut loader = EbpfLoader::new();
         // A rejection's reason, without megabytes of trace.
         loader.verifier_log_level(VerifierLogLevel::STATS);
-        for map in ["SLOTS", "FLOWS", "SOURCES", "TARGETS"] {
+        Self(loader)
+    }
+}
+
+fn share<T: Words>(
+    programs: &Ebpf,
+    name: &'static str,
+    len: u32,
+) -> Result<SharedArray<T>, LoadError> {
+    let Some(Map::Array(array)) = programs.map(name) else {
+        return Err(LoadError::Missing(name));
+    };
+    Ok(SharedArray::map(array.fd().as_fd(), len as usize)?)
+}
+
+impl Sockmap {
+    /// `capacity` counts flows, of which a session has two, and routes, which are the caller's.
+    pub fn load(
+        Loader(loader): &mut Loader,
+        capacity: u32,
+    ) -> Result<(Self, SharedArray<Route>), LoadError> {
+        for map in ["SLOTS", "FLOWS", "ROUTES", "SOURCES", "TARGETS"] {
             loader.map_max_entries(map, capacity);
         }
         // Twice the need, since a ring never fills its last byte.
         let mut programs =
             loader.map_max_entries("NOTICES", capacity * NOTICE_SIZE * 2).load(OBJECT)?;
+        let (flows, routes) =
+            (share(&programs, "FLOWS", capacity)?, share(&programs, "ROUTES", capacity)?);
         let mut take = |name| programs.take_map(name).ok_or(LoadError::Missing(name));
-        let Map::Array(array) = take("FLOWS")? else { return Err(LoadError::Missing("FLOWS")) };
-        let flows = Flows::map(array.fd().as_fd(), capacity as usize)?;
+
         let notices = RingBuf::try_from(take("NOTICES")?)?;
         let notices_fd = notices.as_fd().try_clone_to_owned()?;
         let maps = Maps {
@@ -79,14 +106,15 @@ impl Sockmap {
             programs.program_mut("verdict").ok_or(LoadError::Missing("verdict"))?.try_into()?;
         verdict.load()?;
         verdict.attach(maps.sources.fd())?;
-        Ok(Self {
+        let sockmap = Self {
             programs,
             flows,
             maps: maps.into(),
             notices: notices.into(),
             notices_fd,
             redirected: 0.into(),
-        })
+        };
+        Ok((sockmap, routes))
     }
 
     /// Readable while [`Self::take_notices`] has something.

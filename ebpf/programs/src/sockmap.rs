@@ -1,6 +1,11 @@
 //! Carries established sessions from socket to socket. The decisions are in `tnsgate_abi`.
 #![no_std]
 #![no_main]
+// The BPF target has no other way to an atomic addition.
+#![feature(core_intrinsics)]
+#![expect(internal_features)]
+
+use core::intrinsics::{AtomicOrdering, atomic_xadd};
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::sk_action::{SK_DROP, SK_PASS};
@@ -9,13 +14,15 @@ use aya_ebpf::helpers::bpf_get_socket_cookie;
 use aya_ebpf::macros::{map, socket_filter, stream_verdict};
 use aya_ebpf::maps::{Array, HashMap, RingBuf, SockMap};
 use aya_ebpf::programs::SkBuffContext;
-use tnsgate_abi::{Fault, Flow, Verdict};
+use tnsgate_abi::{Fault, Flow, Route, Verdict};
 
 // The loader sets the sizes. A flow's slot indexes FLOWS, SOURCES and TARGETS.
 #[map]
 static SLOTS: HashMap<u64, u32> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 #[map]
 static FLOWS: Array<Flow> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+static ROUTES: Array<Route> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 static SOURCES: SockMap = SockMap::with_max_entries(1, 0);
 /// No program is attached to this one, so the two directions of a session come and go apart.
@@ -35,6 +42,7 @@ fn verdict(ctx: SkBuffContext) -> u32 {
     if flow.fault.get() != 0 {
         return SK_DROP;
     }
+    let Some(route) = ROUTES.get(flow.route.get() as u32) else { return SK_DROP };
     // TCP's control block shows through here. That is no ABI, so the loader tests it.
     let (seq, flags) = (ctx.cb()[0], ctx.cb()[3].to_ne_bytes()[0]);
     let trimmed = flow.overlap(seq).and_then(|overlap| trim(&ctx, overlap));
@@ -42,13 +50,19 @@ fn verdict(ctx: SkBuffContext) -> u32 {
     if trimmed.is_ok() && ctx.len() == 0 {
         return SK_DROP;
     }
-    let outcome =
-        trimmed.and_then(|()| flow.admit(ctx.len(), flags & TCP_URG != 0)).and_then(|verdict| {
+    let outcome = trimmed
+        .and_then(|()| flow.admit(route, ctx.len(), flags & TCP_URG != 0))
+        .and_then(|verdict| {
             // SAFETY: the context is this program's own, and the helper checks the slot.
             let lost = verdict == Verdict::Redirect
                 && unsafe { TARGETS.redirect_skb(&ctx, slot, 0) } != SK_PASS.into();
             if lost { Err(Fault::Redirect) } else { Ok(verdict) }
         });
+    if outcome == Ok(Verdict::Redirect) {
+        let count = (&raw const route.redirected).cast::<u64>().cast_mut();
+        // SAFETY: a word is an aligned cell of 64 bits.
+        unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(count, u64::from(ctx.len())) };
+    }
     if let Err(fault) = outcome {
         flow.fault.set(fault as u32);
     }

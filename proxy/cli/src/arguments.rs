@@ -20,7 +20,7 @@ pub struct Arguments {
         short,
         global = true,
         value_name = "FILE",
-        default_value = "/etc/tnsgate/tnsgate.toml"
+        default_value = tnsgate_daemon::file::DEFAULT_PATH
     )]
     pub config: PathBuf,
     #[command(subcommand)]

@@ -1,71 +1,52 @@
-//! The daemon: its state directory, its signals and its control socket.
+//! The proxy as a daemon: its signals and its sockets.
 
-use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::rc::Rc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
+use tnsgate_control::Daemon;
+use tnsgate_control::feed::{self, MAX_MESSAGE};
 use tnsgate_control::proxy::Request;
-use tnsgate_control::{Daemon, MAX_REQUEST, TIMEOUT};
-use tnsgate_daemon::{Log, file};
+use tnsgate_daemon::socket::{Lines, Socket};
+use tnsgate_daemon::{Log, file, process, state_dir};
 use tnsgate_dataplane::Proxy;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::RwLock;
-use tokio::task::{JoinSet, LocalSet};
-use tokio::time::{sleep, timeout};
+use tokio::sync::watch;
 
 use crate::report;
 
 const MAX_CALLERS: usize = 16;
+const MAX_FEEDERS: usize = 4;
 
 pub fn run(path: &Path) -> Result<()> {
     let (connections, notices) = (Log::to(io::stdout())?, Log::to(io::stderr())?);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = LocalSet::new().block_on(&runtime, serve(path, &connections, &notices));
-    connections.flush();
-    notices.flush();
-    result
+    process::run(&[&connections, &notices], serve(path, &connections, &notices))
 }
 
 async fn serve(path: &Path, connections: &Log, notices: &Log) -> Result<()> {
-    // First, because until then a SIGHUP would end the process.
-    let (mut hangup, mut terminate, mut interrupt) = (
-        signal(SignalKind::hangup())?,
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-    // Log rotation scripts send these to other daemons, and by default they kill.
-    let _ignored = (signal(SignalKind::user_defined1())?, signal(SignalKind::user_defined2())?);
+    let (mut hangup, stop) = process::signals()?;
     let config = file::load(path)?;
     file::warnings(path, &config).for_each(|warning| notices.say(warning));
     let state_dir = &config.process.state_dir;
-    let _lock = claim(state_dir)?;
-    let socket_path = Daemon::Proxy.socket_path(state_dir);
-    let control = bind_control(&socket_path).with_context(|| {
-        format!(
-            "cannot listen on {} (state_dir must be writable, and its path short)",
-            socket_path.display()
-        )
-    })?;
-    let proxy = Proxy::start(&config, connections.clone(), notices.clone()).await?;
+    let _lock = state_dir::claim(state_dir, Daemon::Proxy)?;
+    let control = Socket::bind(Daemon::Proxy.socket_path(state_dir))?;
+    let feed = Socket::bind(feed::socket_path(state_dir))?;
+    let proxy = Rc::new(Proxy::start(&config, connections.clone(), notices.clone()).await?);
     notices.say(report::summary(&proxy.status().await));
     drop(config);
     // Loading the programs parses the kernel's type information, and leaves 20 MB unused.
     mimalloc::collect(true);
 
-    let proxy = Rc::new(RwLock::new(proxy));
+    let reloaded = watch::Sender::new(());
     let reloads = async {
         while hangup.recv().await.is_some() {
-            let reloaded = reload(path, &proxy, notices).await;
-            proxy.write().await.reload_error =
-                reloaded.as_ref().err().map(|error| format!("{error:#}"));
-            match reloaded {
-                Ok(contents) => notices.say(format_args!("reloaded: {contents}")),
+            let outcome = reload(path, &proxy, notices).await;
+            proxy.reload_error.replace(outcome.as_ref().err().map(|error| format!("{error:#}")));
+            match outcome {
+                Ok(contents) => {
+                    reloaded.send_replace(());
+                    notices.say(format_args!("reloaded: {contents}"));
+                }
                 Err(error) => notices.say(format_args!(
                     "not reloaded, the old configuration stays in force: {error:#}"
                 )),
@@ -74,74 +55,46 @@ async fn serve(path: &Path, connections: &Log, notices: &Log) -> Result<()> {
     };
     tokio::select! {
         () = reloads => {}
-        () = answer_callers(&control, &proxy) => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = control.serve(MAX_CALLERS, |caller| answer(caller, proxy.clone())) => {}
+        () = feed.serve(MAX_FEEDERS, |agent| be_fed(agent, proxy.clone(), reloaded.subscribe())) => {}
+        () = stop => {}
     }
     notices.say("stopping; open sessions are reset");
-    Ok(fs::remove_file(socket_path)?)
+    proxy.store_table().await;
+    Ok(())
 }
 
-/// The lock ends with the process, however it ends.
-fn claim(state_dir: &Path) -> Result<File> {
-    let lock = DirBuilder::new()
-        .recursive(true)
-        .mode(0o750)
-        .create(state_dir)
-        .and_then(|()| File::open(state_dir));
-    let lock = lock.with_context(|| {
-        format!(
-            "cannot use {}; set state_dir to a directory that this user may write",
-            state_dir.display()
-        )
-    })?;
-    lock.try_lock().map_err(|_| {
-        anyhow!(
-            "another proxy is using {}; stop it, or give this one its own state_dir",
-            state_dir.display()
-        )
-    })?;
-    Ok(lock)
-}
-
-fn bind_control(path: &Path) -> io::Result<UnixListener> {
-    // One that a crash left. The lock shows that nobody is using it.
-    let _ = fs::remove_file(path);
-    let listener = UnixListener::bind(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o660))?;
-    Ok(listener)
-}
-
-async fn reload(path: &Path, proxy: &RwLock<Proxy>, notices: &Log) -> Result<String> {
+async fn reload(path: &Path, proxy: &Proxy, notices: &Log) -> Result<String> {
     let config = file::load(path)?;
-    proxy.write().await.reload(&config).await?;
+    proxy.reload(&config).await?;
     file::warnings(path, &config).for_each(|warning| notices.say(warning));
     Ok(report::contents(&config))
 }
 
-async fn answer_callers(control: &UnixListener, proxy: &Rc<RwLock<Proxy>>) {
-    let mut callers = JoinSet::new();
-    loop {
-        if callers.len() == MAX_CALLERS {
-            callers.join_next().await;
+async fn answer(mut caller: Lines, proxy: Rc<Proxy>) -> io::Result<()> {
+    match caller.request().await? {
+        Ok(Request::Status) => caller.answer(Ok(proxy.status().await)).await,
+        Ok(Request::Services) => caller.answer(Ok(proxy.services())).await,
+        Ok(Request::Sessions(query)) => caller.answer(proxy.sessions(query).await).await,
+        Ok(Request::Explain { service, region }) => {
+            caller.answer(proxy.explain(&service, region.as_deref())).await
         }
-        match control.accept().await {
-            Ok((caller, _)) => {
-                drop(callers.spawn_local(timeout(TIMEOUT, answer(caller, proxy.clone()))))
-            }
-            // Out of descriptors.
-            Err(_) => sleep(Duration::from_millis(100)).await,
-        }
+        Err(mistake) => caller.answer::<()>(Err(mistake)).await,
     }
 }
 
-async fn answer(mut caller: UnixStream, proxy: Rc<RwLock<Proxy>>) -> io::Result<()> {
-    let mut line = Vec::new();
-    BufReader::new((&mut caller).take(MAX_REQUEST)).read_until(b'\n', &mut line).await?;
-    let response = match serde_json::from_slice(&line) {
-        Ok(Request::Status) => Ok(proxy.read().await.status().await),
-        Ok(_) => Err("this proxy answers only `status`".into()),
-        Err(error) => Err(error.to_string()),
-    };
-    caller.write_all(&serde_json::to_vec(&response)?).await
+async fn be_fed(
+    mut agent: Lines,
+    proxy: Rc<Proxy>,
+    mut reloaded: watch::Receiver<()>,
+) -> io::Result<()> {
+    let mut message = Ok(feed::Message::Alive(0));
+    loop {
+        agent.write(&proxy.feed(message).await).await?;
+        message = tokio::select! {
+            biased;
+            _ = reloaded.changed() => return Ok(()),
+            message = agent.read(MAX_MESSAGE) => message?,
+        };
+    }
 }

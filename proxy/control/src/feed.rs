@@ -17,8 +17,8 @@ pub fn socket_path(state_dir: &Path) -> PathBuf {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Message<Table = Feed> {
-    Table(Table),
+pub enum Message {
+    Table(Feed),
     Loads(Vec<Loads>),
     /// The table of this version still holds.
     Alive(u64),

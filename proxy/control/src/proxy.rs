@@ -45,6 +45,8 @@ pub struct Status {
 pub struct Traffic {
     /// Connections that have no back end yet.
     pub handshakes: u64,
+    /// Those of them that wait for their service to have an instance.
+    pub held: u64,
     /// Open sessions. One counts as `sockmap` while the kernel carries either direction.
     pub sessions: ByPath,
     /// Since the start.
@@ -83,6 +85,7 @@ pub struct InstanceStatus {
 impl std::ops::AddAssign for Traffic {
     fn add_assign(&mut self, other: Self) {
         self.handshakes += other.handshakes;
+        self.held += other.held;
         for (sum, part) in [(&mut self.sessions, other.sessions), (&mut self.bytes, other.bytes)] {
             sum.user += part.user;
             sum.sockmap += part.sockmap;

@@ -8,6 +8,8 @@ use anyhow::{Context, Result};
 use tnsgate_routing::Config;
 use tnsgate_routing::config::{self, MAX_FILE_SIZE};
 
+pub const DEFAULT_PATH: &str = "/etc/tnsgate/tnsgate.toml";
+
 pub fn load(path: &Path) -> Result<Config> {
     let mut config = Config::parse(&read(path)?).with_context(|| path.display().to_string())?;
     config.anchor(directory_of(path));

@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result, bail};
 use tnsgate_daemon::Log;
-use tnsgate_loader::{Sockmap, self_test};
+use tnsgate_loader::{Loader, self_test};
 use tnsgate_routing::config::FastPath;
+
+use crate::relay::{Policy, Programs};
 
 /// Flows, two to a session, over all workers. Past them a session stays in user space.
 const MAX_FLOWS: u64 = 1 << 18;
@@ -16,13 +18,15 @@ pub fn load(
     workers: usize,
     descriptors: u64,
     notices: &Log,
-) -> Result<Vec<Sockmap>> {
+) -> Result<Vec<Programs>> {
     // A flow has a descriptor. Twice the fair share allows for uneven workers.
     let flows = descriptors.min(MAX_FLOWS);
     let capacity = flows.min(2 * flows / workers as u64).max(1024) as u32;
     let attempt = || -> Result<_> {
-        self_test()?;
-        Ok((0..workers).map(|_| Sockmap::load(capacity)).collect::<Result<_, _>>()?)
+        let mut loader = Loader::default();
+        self_test(&mut loader)?;
+        let policy = if setting == FastPath::Auto { Policy::WhileCheaper } else { Policy::Always };
+        (0..workers).map(|_| Ok(Programs::load(&mut loader, capacity, policy)?)).collect()
     };
     match setting {
         FastPath::Off => Ok(Vec::new()),

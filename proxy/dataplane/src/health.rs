@@ -95,7 +95,10 @@ async fn resolve(shared: &Arc<Shared>, table: &Table, is_due: impl Fn(&Endpoint)
             match shared.resolver.fresh(&endpoint.address).await {
                 Ok(addresses) => endpoint.set_resolved(addresses),
                 // The last answer outlives a failure of the name service.
-                Err(error) if endpoint.resolved().is_empty() && endpoint.probed(false) => {
+                Err(error)
+                    if endpoint.resolved().is_empty()
+                        && endpoint.probed(false, shared.uptime()) =>
+                {
                     shared.announce_down(&endpoint, error)
                 }
                 Err(_) => {}
@@ -129,12 +132,12 @@ async fn probe_endpoints(shared: &Arc<Shared>) {
 }
 
 async fn probe(shared: &Shared, endpoint: &Endpoint) {
-    let patience = shared.table.load().limits.instance_timeout;
+    let patience = shared.table.load().limits().instance_timeout;
     let mut addresses = endpoint.resolved().to_vec();
     addresses.retain(|address| shared.host.load().may_dial(*address).is_ok());
     match ping_any(addresses, endpoint.protocol, patience).await {
-        Ok(()) if endpoint.probed(true) => shared.announce_up(endpoint),
-        Err(error) if !is_local_shortage(&error) && endpoint.probed(false) => {
+        Ok(()) if endpoint.probed(true, shared.uptime()) => shared.announce_up(endpoint),
+        Err(error) if !is_local_shortage(&error) && endpoint.probed(false, shared.uptime()) => {
             shared.announce_down(endpoint, error)
         }
         _ => {}

@@ -1,6 +1,7 @@
 //! The running proxy: listeners, workers, the relay and the hand-off to the kernel.
 
 mod fast_path;
+mod feed;
 mod health;
 mod link;
 mod listen;

@@ -1,21 +1,28 @@
 //! The proxy as a whole: start, reload, status.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use arc_swap::ArcSwap;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tnsgate_control::feed::{Ack, Message};
+use tnsgate_control::proxy::{Count, Query, Sessions};
 use tnsgate_control::{InstanceStatus, Status, Traffic};
 use tnsgate_daemon::Log;
+use tnsgate_daemon::process::raise_descriptor_limit;
 use tnsgate_routing::config::{FastPath, Io, Listener, Process};
 use tnsgate_routing::trust::Host;
-use tnsgate_routing::{Config, HostPort, Table};
+use tnsgate_routing::view::{Explanation, ServiceView};
+use tnsgate_routing::{Config, Cuts, HostPort, Table};
+use tokio::task::spawn_local;
 
+use crate::feed::Intake;
 use crate::link::event_loop::EventLoop;
 use crate::listen::Door;
-use crate::relay::Policy;
 use crate::shared::Shared;
 use crate::worker::Handle;
 use crate::{fast_path, health};
@@ -30,16 +37,16 @@ pub struct Proxy {
     io: Io,
     fast_path: FastPath,
     workers: Vec<Handle>,
-    doors: Vec<Door>,
+    doors: RefCell<Vec<Door>>,
+    intake: Rc<Intake>,
     /// For `status`; the caller knows of errors that never get this far.
-    pub reload_error: Option<String>,
+    pub reload_error: RefCell<Option<String>>,
 }
 
 impl Proxy {
     pub async fn start(config: &Config, connections: Log, notices: Log) -> Result<Self> {
         let process = config.process.clone();
-        let (_, descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, descriptors, descriptors)?;
+        let descriptors = raise_descriptor_limit()?;
         let count = process
             .workers
             .map_or_else(|| std::thread::available_parallelism().map(usize::from), Ok)?;
@@ -51,26 +58,36 @@ impl Proxy {
             connections,
             notices,
             started: Instant::now(),
+            news: Default::default(),
         });
 
         let (io, workers) = spawn_workers(process.io, count, &shared).await?;
         let fast_path = if sockmaps.is_empty() { FastPath::Off } else { FastPath::Sockmap };
-        let policy =
-            if process.fast_path == FastPath::Auto { Policy::WhileCheaper } else { Policy::Always };
-        for (worker, sockmap) in workers.iter().zip(sockmaps) {
-            worker.offload(sockmap, policy).await;
+        for (worker, programs) in workers.iter().zip(sockmaps) {
+            worker.offload(programs).await;
         }
-        let mut proxy =
-            Self { shared, process, io, fast_path, workers, doors: Vec::new(), reload_error: None };
-        proxy.put_in_force(config, proxy.shared.table.load_full()).await?;
-        tokio::task::spawn_local(health::maintain(proxy.shared.clone()));
+        let intake = Intake::open(&process.state_dir, shared.clone());
+        let proxy = Self {
+            shared,
+            intake,
+            process,
+            io,
+            fast_path,
+            workers,
+            doors: RefCell::default(),
+            reload_error: None.into(),
+        };
+        proxy.put_in_force(config, None).await?;
+        spawn_local(health::maintain(proxy.shared.clone()));
+        spawn_local(proxy.intake.clone().watch_silence());
         Ok(proxy)
     }
 
-    /// Open sessions go on as they are. After an error nothing has changed.
-    pub async fn reload(&mut self, config: &Config) -> Result<()> {
+    /// Open sessions go on as they are. After an error nothing has changed. One at a time.
+    pub async fn reload(&self, config: &Config) -> Result<()> {
         let table = Table::build(config, Some(&self.shared.table.load()));
-        self.put_in_force(config, table.into()).await?;
+        self.put_in_force(config, Some(table)).await?;
+        Handle::follow_table(&self.workers, Cuts::default()).await;
         let (old, new) = (&self.process, &config.process);
         for (key, changed) in [
             ("state_dir", old.state_dir != new.state_dir),
@@ -87,9 +104,11 @@ impl Proxy {
         Ok(())
     }
 
-    async fn put_in_force(&mut self, config: &Config, table: Arc<Table>) -> Result<()> {
-        health::resolve_new(&self.shared, &table).await;
-        let mut old = self.doors.clone();
+    /// Without a `table`, the one in force is that of `config`.
+    async fn put_in_force(&self, config: &Config, table: Option<Table>) -> Result<()> {
+        health::resolve_new(&self.shared, table.as_ref().unwrap_or(&self.shared.table.load_full()))
+            .await;
+        let mut old = self.doors.borrow().clone();
         let mut doors = Vec::new();
         for listener in &config.listeners {
             doors.push(
@@ -109,7 +128,9 @@ impl Proxy {
             listeners: doors.iter().map(|door| door.address).collect(),
         };
         self.shared.host.store(host.into());
-        self.shared.table.store(table);
+        if let Some(table) = table {
+            self.shared.put_in_force(table.following(&self.shared.table.load()));
+        }
         for (index, worker) in self.workers.iter().enumerate() {
             worker
                 .listen(
@@ -120,7 +141,7 @@ impl Proxy {
                 )
                 .await;
         }
-        self.doors = doors;
+        self.doors.replace(doors);
         Ok(())
     }
 
@@ -131,8 +152,11 @@ impl Proxy {
             .into_iter()
             .min_by_key(|address| address.is_ipv6())
             .context("the name has no address")?;
-        let replacing =
-            self.doors.iter().any(|door| HostPort::from(door.address).overlaps(&address.into()));
+        let replacing = self
+            .doors
+            .borrow()
+            .iter()
+            .any(|door| HostPort::from(door.address).overlaps(&address.into()));
         let door =
             Door::bind(listener, address, self.workers.len(), replacing).map_err(|error| {
                 match error.kind() {
@@ -151,20 +175,62 @@ impl Proxy {
         Ok(door)
     }
 
+    /// The error is why the message could not be read.
+    pub async fn feed(&self, message: Result<Message, String>) -> Ack {
+        self.intake.take(message, &self.workers).await
+    }
+
+    pub async fn store_table(&self) {
+        self.intake.flush().await;
+    }
+
+    pub fn services(&self) -> Vec<ServiceView> {
+        self.shared.table.load().services()
+    }
+
+    pub fn explain(&self, service: &str, region: Option<&str>) -> Result<Explanation, String> {
+        self.shared.table.load().explain(service, region, self.shared.uptime())
+    }
+
+    pub async fn sessions(&self, query: Query) -> Result<Sessions, String> {
+        let (service, scope, unseen) =
+            self.shared.table.load().interpret(query.service.as_deref(), &query.scope)?;
+        let (query, mut counts, mut list) =
+            (Query { service, scope, ..query }, BTreeMap::<_, Count>::new(), Vec::new());
+        for worker in &self.workers {
+            let part = worker.sessions(query.clone()).await;
+            list.extend(part.list);
+            for count in part.counts {
+                let sum = counts.entry(count.place.clone()).or_insert(Count {
+                    place: count.place,
+                    sessions: 0,
+                    bytes_by_sockmap: 0,
+                });
+                sum.sessions += count.sessions;
+                sum.bytes_by_sockmap += count.bytes_by_sockmap;
+            }
+        }
+        list.sort_by_key(|session| std::cmp::Reverse(session.age_seconds));
+        Ok(Sessions { counts: counts.into_values().collect(), unseen, list })
+    }
+
     pub async fn status(&self) -> Status {
         let mut traffic = Traffic::default();
         for worker in &self.workers {
             traffic += worker.traffic().await;
         }
         let table = self.shared.table.load();
-        let instances = table.instances().iter().map(|candidate| InstanceStatus {
-            database: candidate.instance.database.clone(),
-            name: candidate.instance.name.clone(),
-            address: candidate.endpoint.address.to_string(),
-            role: candidate.role.to_string(),
-            up: candidate.endpoint.is_up(),
-            sessions: candidate.instance.sessions(),
-        });
+        let instances =
+            table.instances().iter().map(|candidate| (candidate, table.condition(candidate))).map(
+                |(candidate, (role, up))| InstanceStatus {
+                    database: candidate.instance.database.clone(),
+                    name: candidate.instance.name.clone(),
+                    address: candidate.endpoint.address.to_string(),
+                    role: role.map_or("none".into(), |role| role.to_string()),
+                    up,
+                    sessions: candidate.instance.sessions(),
+                },
+            );
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
@@ -173,10 +239,10 @@ impl Proxy {
             io: self.io.to_string(),
             fast_path: self.fast_path.to_string(),
             table_version: table.version,
-            agent: None,
-            table_error: None,
-            reload_error: self.reload_error.clone(),
-            listeners: self.doors.iter().map(|door| door.address).collect(),
+            agent: self.intake.status(),
+            table_error: self.intake.error(),
+            reload_error: self.reload_error.borrow().clone(),
+            listeners: self.doors.borrow().iter().map(|door| door.address).collect(),
             traffic,
             log_lines_dropped: self.shared.connections.dropped(),
             instances: instances.collect(),

@@ -1,6 +1,8 @@
 //! What all threads of one proxy see.
 
 use std::fmt::Display;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
@@ -8,10 +10,10 @@ use tnsgate_daemon::Log;
 use tnsgate_daemon::resolve::Resolver;
 use tnsgate_routing::trust::Host;
 use tnsgate_routing::{Endpoint, Table};
+use tokio::sync::Notify;
 
 /// Between notices of a trouble that lasts.
 pub const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
-const MAX_NAMED: usize = 8;
 
 pub struct Shared {
     pub table: ArcSwap<Table>,
@@ -22,6 +24,7 @@ pub struct Shared {
     /// For the operator.
     pub notices: Log,
     pub started: Instant,
+    pub news: (AtomicU64, Notify),
 }
 
 impl Shared {
@@ -31,10 +34,11 @@ impl Shared {
     }
 
     pub fn announce_up(&self, endpoint: &Endpoint) {
+        self.spread_news();
         self.notices.say(format_args!(
             "{} is up ({})",
             endpoint.address,
-            self.instances_at(endpoint)
+            self.table.load().residents(endpoint)
         ));
     }
 
@@ -42,26 +46,31 @@ impl Shared {
         self.notices.say(format_args!(
             "{} is down ({}): {reason}",
             endpoint.address,
-            self.instances_at(endpoint)
+            self.table.load().residents(endpoint)
         ));
     }
 
-    fn instances_at(&self, endpoint: &Endpoint) -> String {
-        let table = self.table.load();
-        let mut there: Vec<_> = table
-            .instances()
-            .iter()
-            .filter(|candidate| candidate.endpoint.address.host == endpoint.address.host)
-            .collect();
-        // A service's own port belongs to every instance of the host.
-        if there.iter().any(|candidate| candidate.endpoint.address == endpoint.address) {
-            there.retain(|candidate| candidate.endpoint.address == endpoint.address);
+    /// Wakes the connections that wait for an instance.
+    pub fn put_in_force(&self, table: Table) {
+        self.table.store(table.into());
+        self.spread_news();
+    }
+
+    fn spread_news(&self) {
+        self.news.0.fetch_add(1, SeqCst);
+        self.news.1.notify_waiters();
+    }
+
+    /// Read it before the table.
+    pub fn news_count(&self) -> u64 {
+        self.news.0.load(SeqCst)
+    }
+
+    /// Waits for a table to come into force, or a listener to come up, if none has since `count`.
+    pub async fn news_after(&self, count: u64) {
+        let notified = self.news.1.notified();
+        if self.news_count() == count {
+            notified.await;
         }
-        there
-            .iter()
-            .take(MAX_NAMED)
-            .map(|candidate| candidate.instance.name.as_str())
-            .collect::<Vec<_>>()
-            .join(", ")
     }
 }

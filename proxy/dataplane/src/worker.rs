@@ -1,16 +1,17 @@
 //! A thread with its own listening sockets, sessions and kernel programs.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use socket2::Socket;
 use tnsgate_control::Traffic;
-use tnsgate_loader::Sockmap;
+use tnsgate_control::proxy::{Query, Sessions};
+use tnsgate_routing::Cuts;
 use tnsgate_routing::config::Listener;
 use tokio::io::Interest;
 
@@ -20,8 +21,8 @@ use tokio::time::sleep;
 
 use crate::link::event_loop::{EventLoop, has_batch, take_turn};
 use crate::link::{Link, watch};
-use crate::relay::{Conduit, Kernel, Policy};
-use crate::session;
+use crate::relay::{Conduit, Kernel, Programs};
+use crate::session::{self, Registry};
 use crate::shared::{COMPLAINT_INTERVAL, Shared};
 
 /// Connections accepted before open sessions get their turn.
@@ -32,16 +33,22 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 /// What a worker's sessions have in common.
 pub struct Worker {
     pub shared: Arc<Shared>,
-    pub kernel: Option<Kernel>,
+    pub kernel: OnceCell<Kernel>,
     /// Without one, bulk data is copied.
     pub conduit: Option<Conduit>,
     pub traffic: RefCell<Traffic>,
+    pub sessions: Registry,
+    /// Connections that wait for an instance.
+    pub held: Cell<usize>,
 }
 
 type Listening = Vec<(Arc<Socket>, Arc<Listener>)>;
 
 enum Command {
-    Offload(Box<Sockmap>, Policy),
+    Offload(Box<Programs>),
+    /// A table has been in force since then, and brings these cuts.
+    Follow(Arc<Cuts>, Instant),
+    Sessions(Query, oneshot::Sender<Sessions>),
     /// Accept on these sockets and no others.
     Listen(Listening),
     Report(oneshot::Sender<Traffic>),
@@ -77,9 +84,20 @@ impl Handle {
         Ok(Self { commands: Some(commands), thread: Some(thread) })
     }
 
-    /// Only before the first [`Self::listen`].
-    pub async fn offload(&self, sockmap: Sockmap, policy: Policy) {
-        self.send(Command::Offload(sockmap.into(), policy)).await;
+    pub async fn offload(&self, programs: Programs) {
+        self.send(Command::Offload(programs.into())).await;
+    }
+
+    /// Has open sessions follow the table that has just come into force.
+    pub async fn follow_table(workers: &[Self], cuts: Cuts) {
+        let (cuts, since) = (Arc::new(cuts), Instant::now());
+        for worker in workers {
+            worker.send(Command::Follow(cuts.clone(), since)).await;
+        }
+    }
+
+    pub async fn sessions(&self, query: Query) -> Sessions {
+        self.ask(|answer| Command::Sessions(query, answer)).await
     }
 
     pub async fn listen(&self, listening: Listening) {
@@ -87,8 +105,12 @@ impl Handle {
     }
 
     pub async fn traffic(&self) -> Traffic {
+        self.ask(Command::Report).await
+    }
+
+    async fn ask<T: Default>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Command) -> T {
         let (answer, answered) = oneshot::channel();
-        self.send(Command::Report(answer)).await;
+        self.send(question(answer)).await;
         answered.await.unwrap_or_default()
     }
 
@@ -108,30 +130,30 @@ impl Drop for Handle {
 }
 
 async fn serve(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>) {
-    let new_worker = |kernel| {
-        Rc::new(Worker {
-            shared: shared.clone(),
-            kernel,
-            conduit: Conduit::new().ok(),
-            traffic: RefCell::default(),
-        })
-    };
-    let mut worker = new_worker(None);
+    let worker = Rc::new(Worker {
+        shared,
+        kernel: OnceCell::new(),
+        conduit: Conduit::new().ok(),
+        traffic: RefCell::default(),
+        sessions: Registry::default(),
+        held: 0.into(),
+    });
     let mut acceptors = JoinSet::new();
     while let Some(command) = inbox.recv().await {
         match command {
-            Command::Offload(sockmap, policy) => match Kernel::new(*sockmap, policy) {
-                Ok(kernel) => {
-                    worker = new_worker(Some(kernel));
-                    let worker = worker.clone();
-                    spawn_local(async move {
-                        let error = worker.kernel.as_ref()?.dispatch().await.err()?;
-                        no_sockmap(&worker.shared, error);
-                        Some(())
-                    });
-                }
-                Err(error) => no_sockmap(&shared, error),
-            },
+            Command::Offload(programs) => drop(spawn_local(offload(worker.clone(), *programs))),
+            Command::Follow(cuts, since) => {
+                let epoch = SystemTime::now() - worker.shared.uptime();
+                worker.sessions.follow(
+                    &worker.shared.table.load(),
+                    &cuts,
+                    since - worker.shared.started,
+                    epoch,
+                );
+            }
+            Command::Sessions(query, answer) => {
+                let _ = answer.send(worker.sessions.sessions(&query, worker.shared.uptime()));
+            }
             Command::Listen(listening) => {
                 acceptors.shutdown().await;
                 for (socket, listener) in listening {
@@ -140,15 +162,22 @@ async fn serve(shared: Arc<Shared>, mut inbox: mpsc::Receiver<Command>) {
             }
             Command::Report(answer) => {
                 let mut traffic = *worker.traffic.borrow();
-                traffic.bytes.sockmap = worker.kernel.as_ref().map_or(0, Kernel::redirected);
+                traffic.bytes.sockmap = worker.kernel.get().map_or(0, Kernel::redirected);
+                traffic.held = worker.held.get() as u64;
                 let _ = answer.send(traffic);
             }
         }
     }
 }
 
-fn no_sockmap(shared: &Shared, error: io::Error) {
-    shared.notices.say(format_args!("a worker cannot use the sockmap: {error}"));
+async fn offload(worker: Rc<Worker>, programs: Programs) {
+    let dispatch = async {
+        let kernel = Kernel::new(programs)?;
+        worker.kernel.get_or_init(|| kernel).dispatch().await
+    };
+    if let Err(error) = dispatch.await {
+        worker.shared.notices.say(format_args!("a worker cannot use the sockmap: {error}"));
+    }
 }
 
 async fn accept(worker: Rc<Worker>, socket: Arc<Socket>, listener: Arc<Listener>) {

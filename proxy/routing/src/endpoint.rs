@@ -24,6 +24,8 @@ pub struct Endpoint {
     /// Times it came back and failed again with no client served in between.
     strikes: AtomicU32,
     next_probe_ms: AtomicU64,
+    /// When it last came back, or 0.
+    returned_ms: AtomicU64,
 }
 
 impl Endpoint {
@@ -36,6 +38,7 @@ impl Endpoint {
             up: true.into(),
             strikes: 0.into(),
             next_probe_ms: 0.into(),
+            returned_ms: 0.into(),
         }
     }
 
@@ -67,12 +70,12 @@ impl Endpoint {
     }
 
     /// It answered a client. Says whether that is news.
-    pub fn served(&self) -> bool {
+    pub fn served(&self, now: Duration) -> bool {
         // Reads first: every worker comes here for every connection.
         if self.strikes.load(Relaxed) != 0 {
             self.strikes.store(0, Relaxed);
         }
-        !self.is_up() && self.probed(true)
+        !self.is_up() && self.probed(true, now)
     }
 
     /// It gave a client no answer. Says whether that is news.
@@ -87,8 +90,16 @@ impl Endpoint {
     }
 
     /// Records a probe's result. Says whether that is news.
-    pub fn probed(&self, answered: bool) -> bool {
-        self.up.swap(answered, Relaxed) != answered
+    pub fn probed(&self, answered: bool, now: Duration) -> bool {
+        let is_news = self.up.swap(answered, Relaxed) != answered;
+        if is_news && answered {
+            self.returned_ms.store(now.as_millis() as u64, Relaxed);
+        }
+        is_news
+    }
+
+    pub(crate) fn returned_ms(&self) -> u64 {
+        self.returned_ms.load(Relaxed)
     }
 
     /// Whether a probe is due, which the caller then owes.

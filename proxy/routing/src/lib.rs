@@ -4,11 +4,14 @@
 
 mod address;
 pub mod config;
+mod cuts;
 mod endpoint;
+pub mod estate;
 pub mod fan;
 pub mod feed;
+mod names;
 pub mod order;
-mod placement;
+
 pub mod report;
 mod route;
 mod table;
@@ -17,6 +20,7 @@ pub mod view;
 
 pub use address::HostPort;
 pub use config::Config;
+pub use cuts::Cuts;
 pub use endpoint::Endpoint;
-pub use route::{Candidate, Instance, Lease, Route, Selection};
-pub use table::{NoRoute, Table};
+pub use route::{Candidate, Instance, Lease};
+pub use table::{NoRoute, Rejection, Selection, Table};

@@ -1,6 +1,7 @@
 //! The error numbers that a REFUSE carries.
 
 pub const BAD_SYNTAX: u32 = 1153;
+pub const UNKNOWN_REGION: u32 = 12503;
 pub const NO_SERVICE_NAMED: u32 = 12504;
 pub const UNKNOWN_SID: u32 = 12505;
 pub const COMMAND_REFUSED: u32 = 12508;
@@ -8,3 +9,9 @@ pub const UNKNOWN_SERVICE: u32 = 12514;
 pub const NO_HANDLER: u32 = 12516;
 pub const UNKNOWN_INSTANCE: u32 = 12521;
 pub const CONNECTION_REFUSED: u32 = 12564;
+
+/// Whether a listener's refusal says that the instance is not there for clients at present: it is
+/// unregistered, restricted or blocked.
+pub fn means_absent(error: u32) -> bool {
+    matches!(error, UNKNOWN_SERVICE | UNKNOWN_INSTANCE | 12526..=12528)
+}

@@ -12,6 +12,7 @@ pub struct Request<'t> {
     pub service: Option<&'t [u8]>,
     pub sid: Option<&'t [u8]>,
     pub instance: Option<&'t [u8]>,
+    pub region: Option<&'t [u8]>,
     /// Present even when empty: any COMMAND is listener administration.
     pub command: Option<&'t [u8]>,
     pub connection_id: Option<&'t [u8]>,
@@ -95,8 +96,8 @@ impl<'t> Request<'t> {
         out
     }
 
-    fn routing_keys(&self) -> [Option<&'t [u8]>; 4] {
-        [self.service, self.sid, self.instance, self.command]
+    fn routing_keys(&self) -> [Option<&'t [u8]>; 5] {
+        [self.service, self.sid, self.instance, self.region, self.command]
     }
 
     fn from_description(text: &'t [u8], description: Node<'_, 't>) -> Result<Self, RequestError> {
@@ -109,7 +110,8 @@ impl<'t> Request<'t> {
     }
 
     fn from_connect_data(text: &'t [u8], data: Node<'_, 't>) -> Result<Self, RequestError> {
-        const ROUTING_KEYS: [&str; 4] = ["SERVICE_NAME", "SID", "INSTANCE_NAME", "COMMAND"];
+        const ROUTING_KEYS: [&str; 5] =
+            ["SERVICE_NAME", "SID", "INSTANCE_NAME", "REGION", "COMMAND"];
         if !data.value().is_empty() {
             return Err(RequestError::WrongForm("CONNECT_DATA"));
         }
@@ -137,8 +139,9 @@ impl<'t> Request<'t> {
                 }
             }
         }
-        let [service, sid, instance, command] = found;
-        [request.service, request.sid, request.instance] = [service, sid, instance].map(filled);
+        let [service, sid, instance, region, command] = found;
+        [request.service, request.sid, request.instance, request.region] =
+            [service, sid, instance, region].map(filled);
         request.command = command.map(Node::value);
         request.service_places.push(match service {
             Some(pair) => Place::Value(pair.value_span()),

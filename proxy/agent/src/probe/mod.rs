@@ -31,7 +31,7 @@ use plan::{Endpoint, Name, Plan, Target};
 pub use text::printable;
 
 /// Between the first readings of instances, so that a start is no logon storm.
-const READING_SPACING: Duration = Duration::from_millis(10);
+const READING_SPACING: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Observation {

@@ -81,7 +81,9 @@ fn reached_only_by_plain_tcp(config: &Config) -> HashSet<usize> {
     let reached_by = |protocol| {
         let placements = config.services.iter().map(|service| &service.placement);
         let distinct: HashSet<_> = placements.filter(|one| one.protocol == protocol).collect();
-        distinct.into_iter().flat_map(|placement| placement.listed(config))
+        distinct
+            .into_iter()
+            .flat_map(|placement| placement.considered(config, &config.pools[&placement.pool]))
     };
     let mut plain: HashSet<_> = reached_by(Protocol::Tcp).collect();
     if !plain.is_empty() {

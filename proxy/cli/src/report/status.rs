@@ -19,7 +19,7 @@ impl Report for Status {
 }
 
 fn text(status: &Status) -> String {
-    let Traffic { handshakes, sessions, bytes, connections } = status.traffic;
+    let Traffic { handshakes, held, sessions, bytes, connections } = status.traffic;
     let uptime = seconds(status.uptime_seconds);
     let instances = status.instances.iter().map(|instance| {
         [
@@ -49,7 +49,7 @@ fn text(status: &Status) -> String {
             + &failure("table ERROR", &status.table_error),
         format!("agent        {}", agent(status.agent.as_ref())),
         format!(
-            "sessions     {} in user space, {} on sockmap, {handshakes} connecting{redirected}",
+            "sessions     {} in user space, {} on sockmap, {handshakes} connecting, {held} of them held{redirected}",
             sessions.user, sessions.sockmap
         ),
         format!(

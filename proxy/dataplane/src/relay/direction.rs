@@ -147,7 +147,7 @@ impl<'d, 's> Direction<'d, 's> {
         self.bulk_credit = if len >= BULK { 2 } else { self.bulk_credit.saturating_sub(1) };
         self.source.received.update(|total| total + len as u64);
         worker.traffic.borrow_mut().bytes.user += len as u64;
-        if let Some(kernel) = &worker.kernel {
+        if let Some(kernel) = worker.kernel.get() {
             self.session.pace.observe(kernel.policy, len);
         }
     }

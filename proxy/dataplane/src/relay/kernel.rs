@@ -3,24 +3,37 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use socket2::Socket;
 use tnsgate_loader::tcp::Origin;
-use tnsgate_loader::{AdmitError, Lane, Sockmap};
+use tnsgate_loader::{AdmitError, Berth, Lane, LoadError, Loader, Route, SharedArray, Sockmap};
 use tokio::io::Interest;
 
 use super::Policy;
+use super::routes::RouteMap;
 use crate::link::watch;
+use crate::session::Ticket;
 
 /// This many lanes, each through a whole credit within the window, may be a crowd.
 const HOT_LANES: usize = 8;
 const HOT_WINDOW: Duration = Duration::from_secs(1);
 
+/// Loaded, and on their way to a worker.
+pub struct Programs(Sockmap, SharedArray<Route>, Policy);
+
+impl Programs {
+    pub fn load(loader: &mut Loader, capacity: u32, policy: Policy) -> Result<Self, LoadError> {
+        Sockmap::load(loader, capacity).map(|(sockmap, routes)| Self(sockmap, routes, policy))
+    }
+}
+
 pub struct Kernel {
     sockmap: Sockmap,
+    routes: Rc<RouteMap>,
     pub(super) policy: Policy,
     /// The kernel wakes readers even for data that it has redirected, and tokio cannot wait for a
     /// hang-up without being a reader.
@@ -47,9 +60,10 @@ pub struct WatchedLane<'s> {
 }
 
 impl Kernel {
-    pub fn new(sockmap: Sockmap, policy: Policy) -> io::Result<Self> {
+    pub fn new(Programs(sockmap, routes, policy): Programs) -> io::Result<Self> {
         Ok(Self {
             sockmap,
+            routes: RouteMap::new(routes),
             policy,
             hangups: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
             dispatching: false.into(),
@@ -95,6 +109,7 @@ impl Kernel {
 
     pub(super) fn admit<'s>(
         &'s self,
+        ticket: &Ticket,
         source: &'s Socket,
         origin: Origin,
         target: &'s Socket,
@@ -102,10 +117,20 @@ impl Kernel {
         if !self.dispatching.get() {
             return Err(io::Error::other("nothing would wake the lane").into());
         }
+        let route = ticket
+            .route
+            .get()
+            .cloned()
+            .or_else(|| self.routes.entry(ticket.whereabouts.place()))
+            .ok_or(AdmitError::Full)?;
+        let berth = Berth {
+            route: ticket.route.get_or_init(|| route).slot,
+            born: ticket.born.as_nanos() as u64,
+        };
         // Registered first, because a lane cannot be undone once data may have met it.
         let hangup = |slot| EpollEvent::new(EpollFlags::EPOLLRDHUP | EpollFlags::EPOLLET, slot);
         self.hangups.add(source, hangup(u64::MAX)).map_err(io::Error::from)?;
-        let lane = Lane::admit(&self.sockmap, source, origin, target)
+        let lane = Lane::admit(&self.sockmap, source, origin, target, berth)
             .inspect_err(|_| _ = self.hangups.delete(source))?;
         let mut bells = self.bells.borrow_mut();
         if bells.len() <= lane.slot() {

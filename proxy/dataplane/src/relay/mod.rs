@@ -4,6 +4,7 @@ mod conduit;
 mod direction;
 mod kernel;
 mod pace;
+mod routes;
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -19,12 +20,14 @@ use tokio::time::{Instant, Sleep, sleep, timeout_at};
 
 use crate::link::Link;
 use crate::listen::keep_alive;
+use crate::session::Ticket;
 use crate::worker::Worker;
 pub use conduit::Conduit;
 use direction::Direction;
-pub use kernel::Kernel;
+pub use kernel::{Kernel, Programs};
 use pace::Pace;
 pub use pace::Policy;
+pub use routes::RouteEntry;
 
 /// How often a session is looked at, while it may yet go idle or a leg is not being read.
 const TICK: Duration = Duration::from_millis(500);
@@ -103,6 +106,7 @@ impl Leg<'_> {
 
 struct Session<'s> {
     worker: &'s Worker,
+    ticket: &'s Ticket,
     client: Leg<'s>,
     server: Leg<'s>,
     by_sockmap: &'s Cell<u64>,
@@ -115,11 +119,13 @@ struct Session<'s> {
 /// orderly close, or for a reset.
 pub async fn relay(
     worker: &Worker,
+    ticket: &Ticket,
     client: &Link,
     server: &Link,
     carried: &Carried,
 ) -> Result<(), Broken> {
-    let carrier = if worker.kernel.is_some() { Carrier::User } else { Carrier::UserForGood };
+    let has_kernel = worker.kernel.get().is_some() && ticket.may_use_kernel.get();
+    let carrier = if has_kernel { Carrier::User } else { Carrier::UserForGood };
     let leg = |side, link, received| Leg {
         side,
         link,
@@ -130,6 +136,7 @@ pub async fn relay(
     };
     let session = Session {
         worker,
+        ticket,
         client: leg(Side::Client, client, &carried.bytes_from_client),
         server: leg(Side::Server, server, &carried.bytes_from_server),
         by_sockmap: &carried.bytes_by_sockmap,
@@ -205,7 +212,7 @@ impl<'s> Session<'s> {
         *clock = None;
         self.pace.tick();
         if !self.has_keepalive.replace(true) {
-            let idle = self.worker.shared.table.load().limits.keepalive;
+            let idle = self.worker.shared.table.load().limits().keepalive;
             keep_alive(self.server.link.socket(), idle)
                 .map_err(|error| self.server.broken(error))?;
         }
@@ -230,6 +237,7 @@ impl<'s> Session<'s> {
         };
         let before = in_kernel();
         leg.carrier.set(carrier);
+        self.ticket.is_in_kernel.set(in_kernel() > 0);
         let sessions = &mut self.worker.traffic.borrow_mut().sessions;
         sessions.sockmap = sessions.sockmap + in_kernel() - before;
         sessions.user = sessions.user + before - in_kernel();

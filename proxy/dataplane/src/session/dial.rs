@@ -2,19 +2,25 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use socket2::{Domain, Socket, Type};
 use tnsgate_daemon::ping::is_local_shortage;
-use tnsgate_routing::config::{Limits, Protocol};
+use tnsgate_routing::config::Protocol;
 use tnsgate_routing::trust::Forbidden;
-use tnsgate_routing::{Candidate, HostPort, Lease, Route, Selection};
+use tnsgate_routing::{Candidate, HostPort, Instance, Lease, Selection, Table};
 use tnsgate_tns::{Connect, ConnectError, Handshake, HandshakeError, Request, Step, ora};
 use tokio::time::{Instant, timeout_at};
 
 use super::record::Record;
 use crate::link::Link;
 use crate::shared::Shared;
+
+/// A dial that has taken this long starts to watch for a table that makes it pointless.
+const SLOW: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 pub enum Opening<'c> {
@@ -31,12 +37,23 @@ pub enum Opening<'c> {
 pub struct Backend {
     pub link: Link,
     pub lease: Lease,
+
     pub for_client: BytesMut,
     pub for_server: BytesMut,
 }
 
+pub enum Shortfall {
+    /// With the last error that a back end gave, and the instances whose listeners are up.
+    Refused(Option<u32>, Vec<Arc<Instance>>),
+    Superseded,
+}
+
 #[derive(Debug, thiserror::Error)]
 enum Failure {
+    #[error("the service has left it meanwhile")]
+    Superseded,
+    #[error("redirect to {0}, where the service is not placed")]
+    Misled(String),
     #[error("ORA-{0:05}")]
     Refused(u32),
     #[error("no answer in time")]
@@ -65,6 +82,13 @@ impl Failure {
         }
     }
 
+    fn is_superseded(&self) -> bool {
+        match self {
+            Self::Redirected(_, failure) => failure.is_superseded(),
+            other => matches!(other, Self::Superseded),
+        }
+    }
+
     /// Whether the next client would fail here too. A client's own request may have caused the
     /// listener to hang up or misbehave, but the probe that follows corrects that within a second.
     fn means_down(&self) -> bool {
@@ -74,7 +98,12 @@ impl Failure {
             | Self::Unresolved
             | Self::Protocol(HandshakeError::Reply(_))
             | Self::Forbidden(_) => true,
-            Self::Refused(_) | Self::Protocol(_) | Self::Request(_) | Self::Redirected(..) => false,
+            Self::Refused(_)
+            | Self::Protocol(_)
+            | Self::Request(_)
+            | Self::Redirected(..)
+            | Self::Superseded
+            | Self::Misled(_) => false,
         }
     }
 }
@@ -93,23 +122,23 @@ fn open(address: SocketAddr, protocol: Protocol) -> io::Result<Link> {
     }
 }
 
-/// The error is the ORA number for the client: a back end's own, if one gave any.
 pub async fn dial(
     shared: &Shared,
-    limits: &Limits,
+    table: &Table,
     mut selection: Selection<'_>,
     opening: Opening<'_>,
     record: &mut Record<'_>,
-) -> Result<Backend, u32> {
-    let dialler = Dialler { shared, limits, opening, route: selection.route };
+) -> Result<Backend, Shortfall> {
+    let limits = table.limits();
     let mut deadline = Instant::now() + limits.connect_timeout;
-    let mut refusal = ora::NO_HANDLER;
+    let (mut refusal, mut refusers) = (None, Vec::new());
     while let Some(candidate) = selection.next(shared.uptime()) {
         let (endpoint, mut lease) = (&candidate.endpoint, Lease::new(&candidate.instance));
         if !endpoint.is_up() {
             // Only those thought dead are left, and they share one turn.
             deadline = deadline.min(Instant::now() + limits.instance_timeout);
         }
+        let dialler = Dialler { shared, table, opening, selection: &selection, candidate };
         let addresses = endpoint.resolved();
         let mut down = Some(Failure::Unresolved);
         if addresses.is_empty() {
@@ -120,26 +149,37 @@ pub async fn dial(
             let is_last = index + 1 == addresses.len() && !selection.has_alternative();
             let until =
                 if is_last { deadline } else { deadline.min(started + limits.instance_timeout) };
-            let failure = match dialler.attempt(candidate, address, until).await {
-                Ok((link, reached, for_client)) => {
-                    if endpoint.served() {
-                        shared.announce_up(endpoint);
-                    }
-                    let moved = (reached != address)
-                        .then(|| selection.route.instance_at(reached))
-                        .flatten();
-                    if let Some(instance) = moved {
+            let attempt = dialler.attempt(address, until).await;
+            // Before the look at the table: one that comes later then finds the session older.
+            let now = shared.uptime();
+            if attempt.is_ok() && endpoint.served(now) {
+                shared.announce_up(endpoint);
+            }
+            let failure = match attempt
+                .and_then(|answer| Ok((dialler.admit(address, answer.1)?, answer)))
+            {
+                Ok((instance, (link, reached, for_client))) => {
+                    if let Some(instance) = instance.filter(|_| reached != address) {
                         lease = Lease::new(instance);
                     }
-                    record.connected(moved.unwrap_or(&candidate.instance), reached, link.socket());
+                    record.connected(
+                        lease.instance(),
+                        instance.is_none(),
+                        now,
+                        reached,
+                        link.socket(),
+                    );
                     return Ok(Backend { link, lease, for_client, for_server: BytesMut::new() });
                 }
                 Err(failure) => failure,
             };
             record.attempted(candidate, Some(address), &failure);
-            refusal = failure.ora().unwrap_or(refusal);
+            if failure.is_superseded() {
+                return Err(Shortfall::Superseded);
+            }
+            refusal = failure.ora().or(refusal);
             if failure.ora() == Some(ora::UNKNOWN_SERVICE) {
-                selection.route.exclude(candidate, shared.uptime());
+                selection.exclude(candidate, shared.uptime());
             }
             let was_refused = failure.ora().is_some();
             // Silence during what was left of the client's time proves nothing.
@@ -157,47 +197,102 @@ pub async fn dial(
         if let Some(failure) = down.filter(|_| endpoint.failed(shared.uptime())) {
             shared.announce_down(endpoint, failure);
         }
+        refusers.extend(endpoint.is_up().then(|| candidate.instance.clone()));
         if Instant::now() >= deadline {
             break;
         }
     }
-    Err(refusal)
+    Err(Shortfall::Refused(refusal, refusers))
 }
 
-struct Dialler<'d> {
+struct Dialler<'d, 'r> {
     shared: &'d Shared,
-    limits: &'d Limits,
+    table: &'d Table,
     opening: Opening<'d>,
-    route: &'d Route,
+    selection: &'d Selection<'r>,
+    candidate: &'d Candidate,
 }
 
-impl Dialler<'_> {
+impl<'d> Dialler<'d, '_> {
+    /// The instance that has been reached, unless a redirect hides it.
+    fn admit(
+        &self,
+        dialled: SocketAddr,
+        reached: SocketAddr,
+    ) -> Result<Option<&'d Arc<Instance>>, Failure> {
+        let own = &self.candidate.instance;
+        let instance = if reached == dialled {
+            Some(own)
+        } else {
+            self.selection.instance_at(self.candidate, reached)
+        };
+        let current = self.shared.table.load();
+        if current.version != self.table.version && !self.is_placed(&current, own) {
+            return Err(Failure::Superseded);
+        }
+        match instance
+            .filter(|instance| !Arc::ptr_eq(instance, own) && !self.is_placed(&current, instance))
+        {
+            Some(other) => Err(Failure::Misled(other.name.clone())),
+            None => Ok(instance),
+        }
+    }
+
+    fn is_placed(&self, table: &Table, instance: &Instance) -> bool {
+        table.places(self.selection.service().map(|service| service.name.as_str()), instance)
+    }
+
+    async fn superseded(&self) {
+        loop {
+            let news = self.shared.news_count();
+            if !self.is_placed(&self.shared.table.load(), &self.candidate.instance) {
+                return;
+            }
+            self.shared.news_after(news).await;
+        }
+    }
+
+    async fn answer_by<T, E: Into<Failure>>(
+        &self,
+        deadline: Instant,
+        step: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Failure> {
+        let mut step = pin!(step);
+        let outcome = match timeout_at(deadline.min(Instant::now() + SLOW), &mut step).await {
+            Ok(outcome) => outcome,
+            Err(_) => tokio::select! {
+                outcome = timeout_at(deadline, step) => outcome.map_err(|_| Failure::Silent)?,
+                () = self.superseded() => return Err(Failure::Superseded),
+            },
+        };
+        outcome.map_err(Into::into)
+    }
+
     /// The connection, the address that it finally reached, and its ACCEPT. Each hop is timed
     /// apart, so that silence is blamed on the listener that kept it.
     async fn attempt(
         &self,
-        candidate: &Candidate,
         mut address: SocketAddr,
         until: Instant,
     ) -> Result<(Link, SocketAddr, BytesMut), Failure> {
         self.shared.host.load().may_dial(address)?;
         let Opening::OracleNet { connect, request, implied_service } = self.opening else {
             let link = open(address, Protocol::Tcp)?;
-            answer_by(until, link.send([])).await?;
+            self.answer_by(until, link.send([])).await?;
             return Ok((link, address, BytesMut::new()));
         };
         let mut handshake =
-            Handshake::new(match self.route.network_name(candidate).or(implied_service) {
+            Handshake::new(match self.selection.network_name(self.candidate).or(implied_service) {
                 Some(service) => connect.with_descriptor(request.naming_service(service))?,
                 None => connect.clone(),
             });
-        let mut answer = answer_by(until, converse(address, &mut handshake)).await?;
+        let mut answer = self.answer_by(until, converse(address, &mut handshake)).await?;
         loop {
             match answer {
                 Answer::Accepted(link, accept) => return Ok((link, address, accept)),
                 Answer::Redirected(target) => {
                     let followed =
-                        answer_by(until, self.follow(address, &target, &mut handshake)).await;
+                        self.answer_by(until, self.follow(address, &target, &mut handshake)).await;
                     (address, answer) =
                         followed.map_err(|failure| Failure::Redirected(target, failure.into()))?;
                 }
@@ -216,7 +311,7 @@ impl Dialler<'_> {
             let allowed = self.shared.host.load().may_follow(
                 from.ip(),
                 address,
-                self.limits.redirect_allow.as_deref(),
+                self.table.limits().redirect_allow.as_deref(),
             );
             failure = match allowed {
                 Err(forbidden) => forbidden.into(),
@@ -228,13 +323,6 @@ impl Dialler<'_> {
         }
         Err(failure)
     }
-}
-
-async fn answer_by<T, E: Into<Failure>>(
-    deadline: Instant,
-    step: impl Future<Output = Result<T, E>>,
-) -> Result<T, Failure> {
-    timeout_at(deadline, step).await.map_err(|_| Failure::Silent)?.map_err(Into::into)
 }
 
 enum Answer {

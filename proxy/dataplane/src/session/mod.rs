@@ -2,7 +2,9 @@
 
 mod dial;
 mod greet;
+mod hold;
 mod record;
+mod registry;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -15,6 +17,7 @@ use crate::relay;
 use crate::worker::Worker;
 
 use record::{Outcome, Record};
+pub use registry::{Registry, Ticket};
 
 pub async fn serve(
     worker: Rc<Worker>,
@@ -24,12 +27,18 @@ pub async fn serve(
 ) {
     let mut record = Record::new(&worker, address, client.socket());
     // Boxed, so that a session does not keep the handshake's room for life.
-    let Some((server, _lease)) =
-        Box::pin(greet::greet(&worker.shared, &listener, &client, &mut record)).await
+    let Some((server, lease)) =
+        Box::pin(greet::greet(&worker, &listener, &client, &mut record)).await
     else {
         return;
     };
-    record.established();
-    let ending = relay::relay(&worker, &client, &server, &record.carried).await;
-    record.outcome = ending.map_or_else(Outcome::Reset, |()| Outcome::Closed);
+    // Nothing has been awaited since the table was last consulted, so no cut can have passed it by.
+    let ticket = record.established(lease.instance().clone());
+    record.outcome = tokio::select! {
+        biased;
+        reason = ticket.cut() => Outcome::Cut(reason),
+        ending = relay::relay(&worker, &ticket, &client, &server, &record.carried) => {
+            ending.map_or_else(Outcome::Reset, |()| Outcome::Closed)
+        }
+    };
 }

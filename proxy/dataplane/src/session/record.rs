@@ -2,25 +2,31 @@
 
 use std::fmt::Display;
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Serialize, Serializer};
 use socket2::Socket;
 use tnsgate_routing::{Candidate, Instance};
 use tnsgate_tns::Request;
 
+use super::registry::{Ticket, Whereabouts};
 use crate::relay::{Broken, Carried};
 use crate::worker::Worker;
 
 /// Of any one value that a client chose.
 const MAX_TEXT: usize = 256;
 
+/// A client that waits through a failover may try again and again.
+const MAX_ATTEMPTS: usize = 128;
+
 pub enum Outcome {
     /// The proxy stopped first.
     Stopped,
     Closed,
     Reset(Broken),
+    Cut(Rc<str>),
     Redirected(String),
     Refused(u32, String),
     Ping,
@@ -30,8 +36,13 @@ pub enum Outcome {
 pub struct Record<'w> {
     worker: &'w Worker,
     started: Instant,
-    established: bool,
+    /// With its key in the registry. From then on it has the facts and the service.
+    ticket: Option<(usize, Rc<Ticket>)>,
     facts: Facts,
+    /// Waiting for an instance.
+    pub held: Duration,
+    is_hidden: bool,
+    born: Duration,
     pub service: Option<Box<str>>,
     pub instance: Option<Arc<Instance>>,
     pub carried: Carried,
@@ -39,24 +50,24 @@ pub struct Record<'w> {
 }
 
 #[derive(Default, Serialize)]
-struct Facts {
-    client: Option<SocketAddr>,
+pub(super) struct Facts {
+    pub client: Option<SocketAddr>,
     listener: Option<SocketAddr>,
     /// The proxy's end of the second leg: the database shows its port as `V$SESSION.PORT`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    source: Option<SocketAddr>,
+    pub source: Option<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    server: Option<SocketAddr>,
+    pub server: Option<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sid: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    connection_id: Option<Box<str>>,
+    pub connection_id: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    program: Option<Box<str>>,
+    pub program: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    host: Option<Box<str>>,
+    pub host: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    user: Option<Box<str>>,
+    pub user: Option<Box<str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     attempts: Vec<Attempt>,
 }
@@ -86,6 +97,8 @@ struct Line<'r> {
     #[serde(flatten)]
     facts: &'r Facts,
     duration_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_ms: Option<u64>,
     #[serde(flatten)]
     carried: Option<&'r Carried>,
 }
@@ -105,7 +118,10 @@ impl<'w> Record<'w> {
         Self {
             worker,
             started: Instant::now(),
-            established: false,
+            ticket: None,
+            held: Duration::ZERO,
+            is_hidden: false,
+            born: Duration::ZERO,
             facts,
             service: None,
             instance: None,
@@ -137,6 +153,9 @@ impl<'w> Record<'w> {
         address: Option<SocketAddr>,
         answer: impl Display,
     ) {
+        if self.facts.attempts.len() == MAX_ATTEMPTS {
+            return;
+        }
         self.facts.attempts.push(Attempt {
             database: candidate.instance.database.clone(),
             instance: candidate.instance.name.clone(),
@@ -148,22 +167,43 @@ impl<'w> Record<'w> {
         });
     }
 
-    pub fn connected(&mut self, instance: &Arc<Instance>, server: SocketAddr, socket: &Socket) {
+    pub fn connected(
+        &mut self,
+        instance: &Arc<Instance>,
+        is_hidden: bool,
+        now: Duration,
+        server: SocketAddr,
+        socket: &Socket,
+    ) {
+        (self.is_hidden, self.born) = (is_hidden, now);
         self.instance = Some(instance.clone());
         (self.facts.source, self.facts.server) = (local_address(socket), Some(server));
     }
 
-    pub fn established(&mut self) {
-        self.established = true;
+    pub fn established(&mut self, instance: Arc<Instance>) -> Rc<Ticket> {
+        let (shared, service) = (&self.worker.shared, self.service.take());
+        let may_use_kernel = service.as_deref().is_none_or(|name| {
+            shared.table.load().service(name).is_none_or(|service| service.fast_path)
+        });
+        let whereabouts = Whereabouts { service, instance, is_hidden: self.is_hidden };
+        let ticket = Rc::new(Ticket::new(
+            std::mem::take(&mut self.facts),
+            whereabouts,
+            self.born,
+            may_use_kernel,
+        ));
+        self.ticket = Some((self.worker.sessions.enter(ticket.clone()), ticket.clone()));
         let traffic = &mut *self.worker.traffic.borrow_mut();
         traffic.handshakes -= 1;
         traffic.connections.relayed += 1;
         traffic.sessions.user += 1;
+        ticket
     }
 
     fn count_end(&self) {
         let traffic = &mut *self.worker.traffic.borrow_mut();
-        if self.established {
+        if let Some((key, _)) = &self.ticket {
+            self.worker.sessions.leave(*key);
             traffic.sessions.user -= 1;
             return;
         }
@@ -184,6 +224,7 @@ impl Drop for Record<'_> {
         let (result, ora, reason, redirected_to) = match &self.outcome {
             Outcome::Stopped => ("reset", None, Some("the proxy stopped"), None),
             Outcome::Closed => ("closed", None, None, None),
+            Outcome::Cut(reason) => ("cut", None, Some(&**reason), None),
             Outcome::Reset(how) => {
                 broken = how.to_string();
                 (
@@ -200,18 +241,23 @@ impl Drop for Record<'_> {
             Outcome::Ping => ("ping", None, None, None),
             Outcome::Dropped(reason) => ("dropped", None, Some(reason.as_str()), None),
         };
+        let (facts, service) = match &self.ticket {
+            Some((_, ticket)) => (&ticket.facts, &ticket.whereabouts.service),
+            None => (&self.facts, &self.service),
+        };
         let line = Line {
             time: SystemTime::now(),
             result,
             ora,
             reason,
-            service: self.service.as_deref(),
+            service: service.as_deref(),
             database: self.instance.as_ref().map(|instance| instance.database.as_str()),
             instance: self.instance.as_ref().map(|instance| instance.name.as_str()),
             redirected_to,
-            facts: &self.facts,
+            facts,
+            held_ms: (!self.held.is_zero()).then_some(self.held.as_millis() as u64),
             duration_ms: self.started.elapsed().as_millis() as u64,
-            carried: self.established.then_some(&self.carried),
+            carried: self.ticket.as_ref().map(|_| &self.carried),
         };
         // Writing these types to memory cannot fail.
         self.worker.shared.connections.line(|out| drop(serde_json::to_writer(out, &line)));

@@ -243,11 +243,26 @@ impl Lists {
 }
 
 impl Placement {
-    /// The databases that it names, or else those of its pool.
-    pub fn listed(&self, config: &Config) -> Vec<usize> {
-        self.databases
-            .as_ref()
-            .map_or_else(|| config.pools[&self.pool].clone(), |lists| lists.all().collect())
+    /// The databases that may fit, given those of the pool that are `primaries`.
+    pub fn considered(&self, config: &Config, primaries: &[usize]) -> Vec<usize> {
+        let Some(lists) = &self.databases else { return config.pools[&self.pool].clone() };
+        let unlisted = primaries.iter().filter(|_| self.failover_primary).copied();
+        lists
+            .all()
+            .chain(unlisted.filter(|index| lists.all().all(|listed| listed != *index)))
+            .collect()
+    }
+
+    pub fn describe_misfit(&self, role: Role) -> String {
+        match self.role {
+            Some(wanted) if wanted != role => {
+                format!("its role is {role}, and the service needs {wanted}")
+            }
+            None if role == Role::SnapshotStandby => {
+                "a snapshot standby serves only services that name its role".into()
+            }
+            _ => "it is not in the service's lists".into(),
+        }
     }
 
     pub fn fit(&self, config: &Config, database: usize, role: Role) -> Fit {

@@ -30,11 +30,11 @@ fn one_that_passes_probes_but_fails_clients_waits_longer_each_time() {
     let seconds_out = || {
         endpoint.failed(NOW);
         let due = (0..100).find(|wait| endpoint.claim_probe(NOW + Duration::from_secs(*wait)));
-        endpoint.probed(true);
+        endpoint.probed(true, NOW);
         due.unwrap()
     };
     assert_eq!([(); 7].map(|()| seconds_out()), [1, 2, 4, 8, 16, 32, 32]);
-    endpoint.served();
+    endpoint.served(NOW);
     assert_eq!(seconds_out(), 1);
 }
 

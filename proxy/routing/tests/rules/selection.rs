@@ -71,7 +71,9 @@ fn the_default_service_is_for_clients_that_name_nothing() {
     let table = table(FILE);
     let service = |descriptor: &str, default| {
         let request = Request::parse(descriptor.as_bytes()).unwrap();
-        table.select(&request, default).map(|selection| selection.route.service.clone())
+        table
+            .select(&request, default)
+            .map(|selection| selection.service().map(|service| service.name.clone()))
     };
     assert_eq!(service("(CONNECT_DATA=)", None), Err(NoRoute::Unnamed));
     assert_eq!(service("(CONNECT_DATA=)", Some("OTHER")), Ok(Some("other".into())));
@@ -93,7 +95,7 @@ fn those_that_lack_the_service_and_then_the_dead_come_last() {
     let table = table(FILE);
     let _sessions = load(&table);
     instance(&table, "a").endpoint.failed(NOW);
-    select(&table, SALES).unwrap().route.exclude(instance(&table, "b"), NOW);
+    select(&table, SALES).unwrap().exclude(instance(&table, "b"), NOW);
     assert_eq!(offers(&table, "(SERVICE_NAME=sales)").unwrap(), ["east/c", "east/b", "east/a"]);
     assert_eq!(first(&table, "(CONNECT_DATA=(SERVICE_NAME=other))", NOW), "b");
     assert_eq!(first(&table, SALES, NOW + Duration::from_secs(5)), "b");
@@ -118,7 +120,7 @@ fn attempts_are_capped_on_a_large_pool() {
 #[test]
 fn a_network_name_may_differ_by_database() {
     let table = table(FILE);
-    let route = select(&table, "(CONNECT_DATA=(SERVICE_NAME=renamed))").unwrap().route;
+    let route = select(&table, "(CONNECT_DATA=(SERVICE_NAME=renamed))").unwrap();
     let names = ["b", "w"].map(|name| route.network_name(instance(&table, name)));
     assert_eq!(names, [None, Some("sales_west")]);
 }
@@ -127,8 +129,10 @@ fn a_network_name_may_differ_by_database() {
 fn an_address_tells_the_instance_only_if_it_has_one() {
     let at = |text: &str| {
         let table = table(text);
-        let route = select(&table, SALES).unwrap().route;
-        route.instance_at("192.0.2.2:1".parse().unwrap()).map(|instance| instance.name.clone())
+        let route = select(&table, SALES).unwrap();
+        route
+            .instance_at(instance(&table, "a"), "192.0.2.2:1".parse().unwrap())
+            .map(|instance| instance.name.clone())
     };
     assert_eq!(at(FILE).as_deref(), Some("b"));
     assert_eq!(at(&FILE.replace("192.0.2.3", "192.0.2.2")), None);

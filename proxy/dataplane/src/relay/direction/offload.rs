@@ -16,7 +16,7 @@ const LEAVE_AFTER: usize = 1 << 20;
 
 impl<'s> Direction<'_, 's> {
     pub(super) fn suits_kernel(&self) -> bool {
-        let (pace, kernel) = (&self.session.pace, self.session.worker.kernel.as_ref());
+        let (pace, kernel) = (&self.session.pace, self.session.worker.kernel.get());
         let pays =
             || !crowd::is_busy() || kernel.is_some_and(|kernel| kernel.policy == Policy::Always);
         self.source.carrier.get() == Carrier::User && (pace.is_idle() || pace.is_chatty() && pays())
@@ -24,7 +24,7 @@ impl<'s> Direction<'_, 's> {
 
     /// After a bulk chunk is flushed. Only outside the map can bulk go through the pipe.
     pub(super) fn consider_leaving(&mut self, len: usize) -> Result<(), Broken> {
-        let (Some(watched), Some(kernel)) = (&self.lane, &self.session.worker.kernel) else {
+        let (Some(watched), Some(kernel)) = (&self.lane, self.session.worker.kernel.get()) else {
             return Ok(());
         };
         self.copied_bulk = self.copied_bulk.saturating_add(len);
@@ -59,7 +59,7 @@ impl<'s> Direction<'_, 's> {
 
     /// Gives the kernel a turn, and returns when user space is needed again.
     pub(super) async fn offload(&mut self) -> Result<(), Broken> {
-        let Some(kernel) = &self.session.worker.kernel else { return Ok(()) };
+        let Some(kernel) = self.session.worker.kernel.get() else { return Ok(()) };
         self.flush().await?;
         let carrier = if self.source.link.quiesce() { self.admit(kernel) } else { Carrier::User };
         self.session.set_carrier(self.source, carrier);
@@ -76,12 +76,15 @@ impl<'s> Direction<'_, 's> {
     }
 
     fn admit(&mut self, kernel: &'s Kernel) -> Carrier {
+        if !self.session.ticket.may_use_kernel.get() {
+            return Carrier::UserForGood;
+        }
         if self.lane.is_none() {
             let (source, target) = (self.source.link.socket(), self.target.link.socket());
             match self
                 .session
                 .origin(self.source)
-                .and_then(|origin| kernel.admit(source, origin, target))
+                .and_then(|origin| kernel.admit(self.session.ticket, source, origin, target))
             {
                 Ok(lane) => self.lane = Some(lane.into()),
                 Err(AdmitError::Busy) => return Carrier::User,

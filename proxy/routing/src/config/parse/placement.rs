@@ -80,12 +80,10 @@ impl Reader {
                 .finding("region_failover", "`region_failover` needs locality = \"local_only\""));
         }
         if placement.lag.is_some() && placement.role.is_none() {
-            let primaries = self.primaries[&placement.pool]
-                .iter()
-                .filter(|index| placement.fit(&self.config, **index, Role::Primary) != Fit::Wrong);
-            let mut sources = primaries
-                .map(|index| &self.config.databases[*index])
-                .filter(|database| database.goldengate.is_none());
+            let listed = placement.considered(&self.config, &[]).into_iter();
+            let mut sources = listed
+                .map(|index| &self.config.databases[index])
+                .filter(|database| !database.is_replica(database.role));
             if let (Some(one), Some(other)) = (sources.next(), sources.next()) {
                 return Err(section.finding("lag", format!("`{}` and `{}` would both count as the source, which never lags; give each replica goldengate = true", one.name, other.name)));
             }
@@ -175,9 +173,11 @@ fn lists(
 }
 
 /// What is allowed about a placement, but probably not meant.
-pub fn doubt(config: &Config, placement: &Placement) -> Option<String> {
-    let pool =
-        config.pools[&placement.pool].iter().map(|index| (*index, &config.databases[*index]));
+pub fn doubt(config: &Config, placement: &Placement, primaries: &[usize]) -> Option<String> {
+    let pool = placement
+        .considered(config, primaries)
+        .into_iter()
+        .map(|index| (index, &config.databases[index]));
     let mut fitting: Vec<_> = pool
         .filter(|(index, database)| placement.fit(config, *index, database.role) != Fit::Wrong)
         .map(|(_, database)| database)

@@ -55,10 +55,9 @@ impl Reader {
         if service.mode == Mode::Redirect && service.network_name != NetworkName::AsSent {
             return Err(section.finding("network_name", "redirect mode cannot deliver `network_name`, because some drivers ignore a changed descriptor; remove it or use mode = \"relay\""));
         }
-        let doubt = self
-            .doubts
-            .entry(service.placement.clone())
-            .or_insert_with(|| doubt(&self.config, &service.placement));
+        let doubt = self.doubts.entry(service.placement.clone()).or_insert_with(|| {
+            doubt(&self.config, &service.placement, &self.primaries[&service.placement.pool])
+        });
         self.config.warnings.extend(
             doubt.as_ref().map(|doubt| item.finding(format!("`{}` {doubt}", service.name))),
         );

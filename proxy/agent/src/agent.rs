@@ -1,0 +1,202 @@
+//! What the agent's tasks share: the estate, and the carrying out of what it decides.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use tnsgate_daemon::store::Store;
+use tnsgate_daemon::{Log, file};
+use tnsgate_routing::Config;
+use tnsgate_routing::estate::{Changes, Estate, Memory};
+use tnsgate_routing::fan::Event;
+use tnsgate_routing::feed::Loads;
+use tokio::sync::{Notify, broadcast, watch};
+use tokio::task::spawn_local;
+
+use crate::launcher::Launcher;
+use crate::probe::{Finding, Observation, Probes};
+
+/// Batches of events that a reader may be behind.
+const MAX_EVENT_BATCHES: usize = 1024;
+
+pub struct Agent {
+    path: PathBuf,
+    /// A moment, and its time since 1970. The estate's clock runs on from there, and never jumps.
+    origin: (Instant, Duration),
+    estate: RefCell<Estate>,
+    probes: RefCell<Probes>,
+    store: Store<Memory>,
+    is_unsaved: Cell<bool>,
+    launcher: Rc<Launcher>,
+    /// Every instance has been probed once. Until then nothing is decided, and the proxy keeps its
+    /// last table.
+    pub ready: watch::Sender<bool>,
+    pub outbox: Outbox,
+    pub events: broadcast::Sender<Arc<[Event]>>,
+    pub notices: Log,
+}
+
+/// What the proxy has yet to be told.
+pub struct Outbox {
+    /// Counts the tables that have been due.
+    pub wanted: Cell<u64>,
+    /// The count of the last one in force, and why the next is not.
+    pub delivered: watch::Sender<(u64, Option<String>)>,
+    /// By database and instance.
+    pub loads: RefCell<HashMap<(String, String), Loads>>,
+    pub work: Notify,
+}
+
+impl Outbox {
+    pub fn post(&self, loads: Vec<Loads>, table: bool) {
+        if table || !loads.is_empty() {
+            self.wanted.update(|wanted| wanted + u64::from(table));
+            let keyed = loads
+                .into_iter()
+                .map(|loads| ((loads.database.clone(), loads.instance.clone()), loads));
+            self.loads.borrow_mut().extend(keyed);
+            self.work.notify_one();
+        }
+    }
+
+    /// Waits until the proxy routes by all that has been decided, or cannot be made to.
+    pub async fn in_force(&self) -> Result<(), String> {
+        let (wanted, mut delivered) = (self.wanted.get(), self.delivered.subscribe());
+        let delivered =
+            delivered.wait_for(|(count, error)| *count >= wanted || error.is_some()).await;
+        delivered.map_err(|error| error.to_string())?.1.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl Agent {
+    pub fn start(
+        path: &Path,
+        config: Config,
+        memory: Memory,
+        store: Store<Memory>,
+        mut probes: Probes,
+        notices: Log,
+    ) -> Rc<Self> {
+        let origin = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        probes.configure(&config);
+        Rc::new(Self {
+            path: path.into(),
+            origin,
+            launcher: Launcher::start(&config, notices.clone()),
+            estate: Estate::new(config.into(), memory, origin.1).into(),
+            probes: probes.into(),
+            store,
+            is_unsaved: false.into(),
+            ready: watch::Sender::new(false),
+            outbox: Outbox {
+                wanted: 0.into(),
+                delivered: watch::Sender::new((0, None)),
+                loads: RefCell::default(),
+                work: Notify::new(),
+            },
+            events: broadcast::Sender::new(MAX_EVENT_BATCHES),
+            notices,
+        })
+    }
+
+    pub fn estate(&self) -> Ref<'_, Estate> {
+        self.estate.borrow()
+    }
+
+    pub fn time(&self, moment: Instant) -> Duration {
+        self.origin.1 + moment.saturating_duration_since(self.origin.0)
+    }
+
+    pub fn observe(self: &Rc<Self>, observations: impl Iterator<Item = Observation>) {
+        self.apply(|estate, now| {
+            for Observation { database, instance, started, finding } in observations {
+                match finding {
+                    Finding::Listener(answer) => {
+                        estate.observe_listener(&database, &instance, answer, now)
+                    }
+                    Finding::Reading(reading) => {
+                        estate.observe(&database, &instance, reading, self.time(started), now)
+                    }
+                }
+            }
+        });
+    }
+
+    /// Tells the estate something, and carries out what follows.
+    pub fn apply<T>(self: &Rc<Self>, change: impl FnOnce(&mut Estate, Duration) -> T) -> T {
+        let (now, mut estate) = (self.time(Instant::now()), self.estate.borrow_mut());
+        let result = change(&mut estate, now);
+        if !*self.ready.borrow() && estate.is_probed() {
+            self.ready.send_replace(true);
+        }
+        if *self.ready.borrow() {
+            let changes = estate.settle(now);
+            drop(estate);
+            self.carry_out(changes);
+        }
+        result
+    }
+
+    fn carry_out(self: &Rc<Self>, changes: Changes) {
+        self.outbox.post(changes.loads, changes.table);
+        if changes.memory && !self.is_unsaved.replace(true) {
+            let agent = self.clone();
+            spawn_local(async move {
+                // The table goes first.
+                tokio::task::yield_now().await;
+                agent.save();
+            });
+        }
+        changes.notices.iter().for_each(|notice| self.notices.say(notice));
+        changes.hurry.iter().for_each(|database| self.probes.borrow().hurry(database));
+        for hook in changes.hooks {
+            let agent = self.clone();
+            spawn_local(async move {
+                if let Err(why) = agent.launcher.run_hook(&hook).await {
+                    agent.apply(|estate, now| estate.hook_failed(&hook, &why, now));
+                }
+            });
+        }
+        if !changes.events.is_empty() {
+            self.launcher.call_out(&changes.events);
+            // It fails only while nobody reads them.
+            let _ = self.events.send(changes.events.into());
+        }
+    }
+
+    fn save(&self) {
+        if self.is_unsaved.take() {
+            self.store.save(self.estate().memory().into());
+        }
+    }
+
+    /// Waits until all that has been decided would survive a crash.
+    pub async fn stored(&self) -> Result<(), String> {
+        self.save();
+        self.store.flush().await
+    }
+
+    /// Unless `asked`, it keeps quiet about a file that has not changed.
+    pub fn reload(self: &Rc<Self>, asked: bool) {
+        let old = self.estate().config().clone();
+        match file::load(&self.path) {
+            Ok(config) if config == *old && !asked => {}
+            Ok(config) => {
+                file::warnings(&self.path, &config).for_each(|warning| self.notices.say(warning));
+                if config.process.state_dir != old.process.state_dir {
+                    self.notices.say("`state_dir` keeps its old value until a restart");
+                }
+                self.launcher.configure(&config);
+                self.probes.borrow_mut().configure(&config);
+                self.apply(|estate, now| estate.reload(config.into(), now));
+                self.notices.say("reloaded");
+            }
+            Err(error) => self
+                .notices
+                .say(format_args!("not reloaded, the old configuration stays in force: {error:#}")),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Orders to reset sessions: now, or when a drain's time is up.
+
+use std::time::Duration;
+
+use super::Estate;
+use crate::feed::Cut;
+use crate::names::Spot;
+
+/// Ten for each of Oracle's 10,000 services. Past it, with the proxy away, the oldest go.
+const MAX_PENDING: usize = 100_000;
+
+impl Estate {
+    /// The proxy has taken a table whose last cut was this one.
+    pub fn cuts_done(&mut self, last: u64) {
+        let done = self.cuts.partition_point(|cut| cut.id <= last);
+        self.changes.memory |= self.cuts.drain(..done).count() > 0;
+    }
+
+    pub(super) fn cut(
+        &mut self,
+        service: Option<usize>,
+        spot: Spot,
+        before: Option<Duration>,
+        reason: String,
+        now: Duration,
+    ) {
+        let service = service.map(|index| &self.config.services[index]);
+        if service.is_some_and(|service| !service.cuts) {
+            return;
+        }
+        if self.cuts.len() == MAX_PENDING {
+            self.cuts.drain(..MAX_PENDING / 10);
+        }
+        // By the clock, so that it rises even if the agent's last moments were not stored.
+        self.last_cut = (self.last_cut + 1).max(now.as_micros() as u64);
+        let service = service.map(|service| service.name.clone());
+        self.cuts.push(Cut {
+            id: self.last_cut,
+            service,
+            scope: self.config.scope(spot),
+            before,
+            reason,
+        });
+        (self.changes.table, self.changes.memory) = (true, true);
+    }
+
+    /// With `None`, calls off the cuts that are due there.
+    pub(super) fn schedule_cut(
+        &mut self,
+        service: Option<usize>,
+        spot: Spot,
+        due: Option<Duration>,
+    ) {
+        let path = self.path(spot);
+        self.signals(service).cut_due.set(&super::marks::borrowed(&path), due.unwrap_or_default());
+    }
+
+    pub(super) fn cut_what_is_due(&mut self, service: Option<usize>, now: Duration) {
+        let is_due = |due: Duration| !due.is_zero() && due <= now;
+        if !self.signals(service).cut_due.entries().into_iter().any(|(_, due)| is_due(due)) {
+            return;
+        }
+        // Down to the widest spots where no later order has made an exception.
+        let marks = self.signals(service).cut_due.clone();
+        let mut spots: Vec<Spot> = vec![(None, None)];
+        while let Some(spot) = spots.pop() {
+            let path = self.path(spot);
+            let path = super::marks::borrowed(&path);
+            match spot {
+                _ if marks.is_uniform(&path) && !is_due(marks.get(&path)) => {}
+                _ if marks.is_uniform(&path) => {
+                    self.cut(service, spot, None, "an operator's order".into(), now)
+                }
+                (None, _) => spots.extend((0..self.facts.len()).map(|index| (Some(index), None))),
+                (Some(index), None) => spots.extend(
+                    (0..self.facts[index].instances.len())
+                        .map(|position| (Some(index), Some(position))),
+                ),
+                (Some(_), Some(_)) => {}
+            }
+        }
+        let left = &mut self.signals(service).cut_due;
+        for (path, due) in marks.entries() {
+            left.set(&path, if is_due(due) { Duration::ZERO } else { due });
+        }
+        self.changes.memory = true;
+    }
+}

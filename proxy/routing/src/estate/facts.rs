@@ -1,0 +1,202 @@
+//! What probes have shown of one database and its instances.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::memory::{Claim, DatabaseMemory};
+use super::out::Out;
+use super::roles::Title;
+use crate::config::{Database, Role};
+use crate::report::{Reading, Report};
+
+/// How long an instance that answers SQL keeps its services while its listener is down.
+const LISTENER_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone)]
+pub struct DatabaseFacts {
+    /// Its name in lower case.
+    pub key: String,
+    pub instances: Vec<InstanceFacts>,
+    pub title: Title,
+    pub claim: Option<Claim>,
+    pub displaced_by: Option<String>,
+    /// When the probes began that first and last reported the claimed role; zero for a stored one.
+    pub claimed_at: Duration,
+    pub confirmed_at: Duration,
+    /// When each limit that it has yet to stay within was last passed.
+    pub lagging: BTreeMap<Duration, Duration>,
+    pub last_lag: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct InstanceFacts {
+    pub key: String,
+    pub listener: Listener,
+    /// The latest one. It outlives a failure of the probe.
+    pub report: Option<Box<Report>>,
+    pub probe: ProbeState,
+    /// For all services, as of the last [`DatabaseFacts::review`].
+    pub out: Option<Out>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Listener {
+    #[default]
+    Unasked,
+    Up,
+    Down(String, Duration),
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum ProbeState {
+    #[default]
+    Unasked,
+    Answering,
+    Closed(String),
+    Failing(String),
+}
+
+impl DatabaseFacts {
+    pub fn new(database: &Database, stored: Option<DatabaseMemory>, now: Duration) -> Self {
+        let instance = |(name, _): &(String, _)| InstanceFacts {
+            key: name.to_ascii_lowercase(),
+            out: Some(Out::Unprobed),
+            ..InstanceFacts::default()
+        };
+        // Without a probe nothing could ever correct what is stored.
+        let stored = stored.filter(|_| database.probe.is_some());
+        let limits = stored.iter().flat_map(|stored| &stored.lagging);
+        Self {
+            key: database.name.to_ascii_lowercase(),
+            instances: database.instances.iter().map(instance).collect(),
+            title: Title::Holds(database.role),
+            lagging: limits.map(|limit| (*limit, now)).collect(),
+            claim: stored.as_ref().and_then(|stored| stored.claim),
+            displaced_by: stored.and_then(|stored| stored.displaced_by),
+            claimed_at: Duration::ZERO,
+            confirmed_at: Duration::ZERO,
+            last_lag: None,
+        }
+    }
+
+    pub fn memory(&self) -> Option<DatabaseMemory> {
+        (self.claim.is_some() || self.displaced_by.is_some()).then(|| DatabaseMemory {
+            claim: self.claim,
+            displaced_by: self.displaced_by.clone(),
+            lagging: self.lagging.keys().copied().collect(),
+        })
+    }
+
+    /// The role that it claims, or else the file's.
+    pub fn role(&self, database: &Database) -> Role {
+        self.claim.map_or(database.role, |claim| claim.role)
+    }
+
+    pub fn read(&mut self, instance: usize, reading: Reading, started: Duration) {
+        let facts = &mut self.instances[instance];
+        match reading {
+            Reading::Failed(why) => facts.probe = ProbeState::Failing(why),
+            Reading::Closed(why) => (facts.probe, facts.report) = (ProbeState::Closed(why), None),
+            Reading::Report(report) => {
+                let Report { role, dbid, incarnation, .. } = *report;
+                (facts.probe, facts.report) = (ProbeState::Answering, Some(report));
+                // A slow answer from one instance must not undo a newer one from another.
+                if started < self.confirmed_at {
+                    return;
+                }
+                if self.displaced_by.take().is_some()
+                    || self.claim.is_none_or(|claim| claim.role != role)
+                {
+                    self.claimed_at = started;
+                }
+                (self.claim, self.confirmed_at) =
+                    (Some(Claim { role, dbid, incarnation }), started);
+            }
+        }
+    }
+
+    /// Those of the instances whose probe is answering.
+    pub fn reports(&self) -> impl Iterator<Item = &Report> {
+        let answering = self.instances.iter().filter(|facts| facts.probe == ProbeState::Answering);
+        answering.filter_map(|facts| facts.report.as_deref())
+    }
+
+    /// Whether it has just been seen open.
+    pub fn is_confirmed(&self) -> bool {
+        self.reports().any(|report| report.open)
+    }
+
+    /// Whether no instance can take a client.
+    pub fn is_gone(&self) -> bool {
+        self.instances
+            .iter()
+            .all(|facts| matches!(facts.out, Some(Out::Closed | Out::ListenerDown)))
+    }
+
+    /// As the applying instance has it.
+    pub fn lag(&self) -> Result<Duration, &str> {
+        let known = self.reports().filter_map(|report| report.lag.as_ref().ok()).max();
+        known.copied().ok_or_else(|| {
+            let reason = self.reports().find_map(|report| report.lag.as_ref().err());
+            reason.map_or("no probe is answering", String::as_str)
+        })
+    }
+
+    /// Brings what follows from the probes up to date, and says whether any of it changed.
+    pub fn review(
+        &mut self,
+        database: &Database,
+        limits: &BTreeSet<Duration>,
+        recovery: Duration,
+        now: Duration,
+    ) -> bool {
+        let mut changed = false;
+        for facts in &mut self.instances {
+            let out = facts.judge(database.probe.is_some(), now);
+            changed |= std::mem::replace(&mut facts.out, out) != out;
+        }
+        let lag = self.lag().ok();
+        self.last_lag = lag.or(self.last_lag);
+        if lag.is_none() && self.instances.iter().any(|facts| facts.out == Some(Out::Unprobed)) {
+            return changed;
+        }
+        let is_replica = database.is_replica(self.role(database));
+        for limit in limits {
+            if is_replica && lag.is_none_or(|lag| lag > *limit) {
+                changed |= self.lagging.insert(*limit, now).is_none();
+            } else if self
+                .lagging
+                .get(limit)
+                .is_some_and(|passed| !is_replica || now >= *passed + recovery)
+            {
+                self.lagging.remove(limit);
+                changed = true;
+            }
+        }
+        changed
+    }
+}
+
+impl InstanceFacts {
+    /// The services that it offers, if its probe tells.
+    pub fn offers(&self) -> Option<&BTreeSet<String>> {
+        self.report.as_ref()?.services.as_ref()
+    }
+
+    fn judge(&self, has_probe: bool, now: Duration) -> Option<Out> {
+        let is_closed = matches!(self.probe, ProbeState::Closed(_))
+            || self.report.as_ref().is_some_and(|report| !report.open);
+        match self.listener {
+            Listener::Unasked => Some(Out::Unprobed),
+            _ if has_probe && self.probe == ProbeState::Unasked => Some(Out::Unprobed),
+            _ if is_closed => Some(Out::Closed),
+            Listener::Up => None,
+            Listener::Down(_, since)
+                if self.probe == ProbeState::Answering && now < since + LISTENER_PATIENCE =>
+            {
+                Some(Out::ListenerAway)
+            }
+            Listener::Down(..) => Some(Out::ListenerDown),
+        }
+    }
+}

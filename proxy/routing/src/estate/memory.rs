@@ -1,0 +1,122 @@
+//! What the agent keeps across restarts. Names are in lower case, and times count from 1970.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::marks::Marks;
+use crate::config::Role;
+use crate::feed::Cut;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Memory {
+    pub format: u32,
+    pub(super) databases: BTreeMap<String, DatabaseMemory>,
+    pub(super) services: BTreeMap<String, ServiceMemory>,
+    pub(super) drained: Marks<bool>,
+    /// What holds for all services.
+    pub(super) common: Signals,
+    /// Not yet acknowledged by the proxy.
+    pub(super) cuts: Vec<Cut>,
+    pub(super) last_cut: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DatabaseMemory {
+    pub claim: Option<Claim>,
+    /// The database that became the primary while this one could not be asked.
+    pub displaced_by: Option<String>,
+    /// The lag limits that it has passed, and not yet stayed within.
+    pub lagging: BTreeSet<Duration>,
+}
+
+/// What a database last said it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Claim {
+    pub role: Role,
+    pub dbid: Option<u64>,
+    pub incarnation: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ServiceMemory {
+    pub stopped: Marks<bool>,
+    pub disabled: Marks<bool>,
+    pub signals: Signals,
+    pub databases: Moves,
+    /// By database.
+    pub instances: BTreeMap<String, Moves>,
+    pub handover: Option<Handover>,
+}
+
+/// Who stands in for each preferred database or instance that has given up its place.
+pub(super) type Moves = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Signals {
+    /// The newest FAN event, for each instance.
+    pub fan: Marks<Fan>,
+    /// When a drain ends with a cut, or zero.
+    pub cut_due: Marks<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Fan {
+    pub state: FanState,
+    /// By the sender's clock, in seconds.
+    pub sent: u64,
+    /// By the agent's.
+    pub received: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum FanState {
+    #[default]
+    Up,
+    Stopped,
+    Failed,
+}
+
+/// A GoldenGate writer on its way from one database to another.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Handover {
+    pub from: String,
+    pub to: String,
+    pub step: Step,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Step {
+    Draining,
+    /// In redirect mode only time can tell.
+    DrainingUntil(Duration),
+    /// The source's SCN is to be read, by a probe begun after this time.
+    Drained(Duration),
+    CatchingUp(u64),
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self {
+            format: FORMAT,
+            databases: BTreeMap::new(),
+            services: BTreeMap::new(),
+            drained: Marks::default(),
+            common: Signals::default(),
+            cuts: Vec::new(),
+            last_cut: 0,
+        }
+    }
+}

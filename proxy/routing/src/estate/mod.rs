@@ -1,0 +1,310 @@
+//! The agent's mind: from probes, FAN events and orders to where each service runs. Callers put in
+//! what happens, with the time since 1970, and then [`Estate::settle`] says what follows.
+
+mod cuts;
+mod events;
+mod facts;
+mod handover;
+mod marks;
+mod memory;
+mod notify;
+mod observe;
+mod offers;
+mod orders;
+mod out;
+mod place;
+mod relocate;
+mod roles;
+mod settle;
+mod slots;
+mod views;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use crate::Config;
+use crate::config::Program;
+use crate::fan::Event;
+use crate::feed::{self, Cut, FedDatabase, FedService, Feed, Loads};
+use crate::names::{Names, Spot};
+use facts::DatabaseFacts;
+use marks::Marks;
+pub use memory::{FORMAT, Memory};
+use memory::{ServiceMemory, Signals};
+pub use offers::START_PATIENCE;
+use offers::{Aliases, Offers};
+use out::Out;
+use place::Placed;
+
+pub struct Estate {
+    config: Arc<Config>,
+    names: Names,
+    aliases: Aliases,
+    /// These two are in the file's order.
+    facts: Vec<DatabaseFacts>,
+    services: Vec<ServiceState>,
+    pools: BTreeMap<Option<String>, Pool>,
+    drained: Marks<bool>,
+    common: Signals,
+    /// The services that have had a FAN event.
+    signalled: BTreeSet<usize>,
+    cuts: Vec<Cut>,
+    last_cut: u64,
+    /// Whether changes are news. The first placement is not.
+    has_settled: bool,
+    /// Whether the changes to be settled come from an operator.
+    ordered: bool,
+    stale_pools: BTreeSet<Option<String>>,
+    stale_services: BTreeSet<usize>,
+    changes: Changes,
+}
+
+#[derive(Default)]
+struct ServiceState {
+    memory: ServiceMemory,
+    offers: Offers,
+    placed: Arc<Placed>,
+}
+
+#[derive(Default)]
+struct Pool {
+    services: Vec<usize>,
+    lag_limits: BTreeSet<Duration>,
+    /// The databases that hold that role.
+    primaries: Vec<usize>,
+    /// The databases with an instance whose probe does not list its services.
+    offering_all: Vec<usize>,
+    /// Since when two databases dispute the primary role, and whether that has been said.
+    dispute: Option<(Duration, bool)>,
+}
+
+/// What the caller is to do.
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// Feed the proxy [`Estate::feed`].
+    pub table: bool,
+    /// Store [`Estate::memory`].
+    pub memory: bool,
+    pub loads: Vec<Loads>,
+    pub events: Vec<Event>,
+    pub notices: Vec<String>,
+    pub hooks: Vec<Hook>,
+    /// Databases to probe at once.
+    pub hurry: Vec<String>,
+}
+
+/// A start hook to run. If it fails, tell [`Estate::hook_failed`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Hook {
+    pub program: Program,
+    pub service: String,
+    pub database: String,
+    pub instance: String,
+}
+
+impl Estate {
+    /// No instance serves until it has been probed.
+    pub fn new(config: Arc<Config>, mut memory: Memory, now: Duration) -> Self {
+        let mut pools: BTreeMap<_, Pool> =
+            config.pools.keys().map(|name| (name.clone(), Pool::default())).collect();
+        let mut services = Vec::new();
+        for (index, service) in config.services.iter().enumerate() {
+            let pool = pools.entry(service.placement.pool.clone()).or_default();
+            pool.services.push(index);
+            pool.lag_limits.extend(service.placement.lag);
+            let memory =
+                memory.services.remove(&service.name.to_ascii_lowercase()).unwrap_or_default();
+            services.push(ServiceState { memory, ..ServiceState::default() });
+        }
+        let facts = config.databases.iter().map(|database| {
+            DatabaseFacts::new(
+                database,
+                memory.databases.remove(&database.name.to_ascii_lowercase()),
+                now,
+            )
+        });
+        let mut estate = Self {
+            names: Names::new(&config),
+            aliases: Aliases::new(&config),
+            facts: facts.collect(),
+            signalled: (0..services.len())
+                .filter(|index| !services[*index].memory.signals.fan.is_empty())
+                .collect(),
+            services,
+            stale_pools: pools.keys().cloned().collect(),
+            pools,
+            drained: memory.drained,
+            common: memory.common,
+            cuts: memory.cuts,
+            last_cut: memory.last_cut,
+            has_settled: false,
+            ordered: false,
+            stale_services: BTreeSet::new(),
+            changes: Changes { table: true, ..Changes::default() },
+            config,
+        };
+        estate.assume_titles();
+        estate
+    }
+
+    /// What is known of the instances that the new file keeps stays known.
+    pub fn reload(&mut self, config: Arc<Config>, now: Duration) {
+        let old = std::mem::replace(self, Self::new(config, self.memory(), now));
+        let config = self.config.clone();
+        for (index, database) in config.databases.iter().enumerate() {
+            let Some(known) = old.names.database(&database.name) else { continue };
+            let (before, old_facts) = (&old.config.databases[known], &old.facts[known]);
+            let facts = &mut self.facts[index];
+            (facts.claimed_at, facts.confirmed_at) = (old_facts.claimed_at, old_facts.confirmed_at);
+            (facts.last_lag, facts.lagging) = (old_facts.last_lag, old_facts.lagging.clone());
+            for (position, (name, address)) in database.instances.iter().enumerate() {
+                let same = old.names.instance(known, name).map(|number| old.names.locate(number).1);
+                if let Some(same) = same.filter(|same| before.instances[*same].1 == *address) {
+                    let kept = &old_facts.instances[same];
+                    let facts = &mut self.facts[index].instances[position];
+                    facts.listener = kept.listener.clone();
+                    if database.probe.is_some() {
+                        // A probe that the file has just gained must not take the instance away.
+                        let unasked = facts::ProbeState::Failing("it has not answered yet".into());
+                        facts.probe =
+                            if before.probe.is_some() { kept.probe.clone() } else { unasked };
+                        facts.report = kept.report.clone();
+                    }
+                    self.index_offers(index, position, None);
+                }
+            }
+            self.review(index, now);
+        }
+        self.assume_titles();
+        self.carry_placements(&old);
+        self.has_settled = old.has_settled;
+        self.changes = Changes { table: true, memory: true, ..old.changes };
+    }
+
+    /// So that only what the new file changes is news.
+    fn carry_placements(&mut self, old: &Self) {
+        let renumber = |number: &u32| {
+            let (database, position) = old.names.locate(*number);
+            let database = &old.config.databases[database];
+            self.names
+                .instance(self.names.database(&database.name)?, &database.instances[position].0)
+        };
+        let mut carried: HashMap<_, Arc<Placed>> = HashMap::default();
+        for (service, state) in self.config.services.iter().zip(&mut self.services) {
+            let Some(known) = old.names.service(&service.name) else { continue };
+            let placed = &old.services[known].placed;
+            let renumbered = carried.entry(Arc::as_ptr(placed)).or_insert_with(|| {
+                let mut members: Vec<_> = placed.serving().iter().filter_map(renumber).collect();
+                members.sort_unstable();
+                Placed {
+                    group: feed::Group { members, fallbacks: Vec::new() },
+                    ..Placed::default()
+                }
+                .into()
+            });
+            state.placed = renumbered.clone();
+        }
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    /// Whether every instance has been heard from, or given up on, once.
+    pub fn is_probed(&self) -> bool {
+        self.facts
+            .iter()
+            .flat_map(|facts| &facts.instances)
+            .all(|facts| facts.out != Some(Out::Unprobed))
+    }
+
+    pub fn memory(&self) -> Memory {
+        let services = self.config.services.iter().zip(&self.services);
+        let remembered = services.filter(|(_, state)| state.memory != ServiceMemory::default());
+        Memory {
+            format: FORMAT,
+            databases: self
+                .facts
+                .iter()
+                .filter_map(|facts| facts.memory().map(|memory| (facts.key.clone(), memory)))
+                .collect(),
+            services: remembered
+                .map(|(service, state)| (service.name.to_ascii_lowercase(), state.memory.clone()))
+                .collect(),
+            drained: self.drained.clone(),
+            common: self.common.clone(),
+            cuts: self.cuts.clone(),
+            last_cut: self.last_cut,
+        }
+    }
+
+    /// As of the last [`Self::settle`].
+    pub fn feed(&self, version: u64) -> Feed {
+        let databases = self.config.databases.iter().zip(&self.facts).enumerate().map(
+            |(index, (database, facts))| {
+                let instances = database.instances.iter().enumerate();
+                FedDatabase {
+                    name: database.name.clone(),
+                    role: facts.title.role(),
+                    instances: instances
+                        .map(|(position, (name, _))| {
+                            (name.clone(), self.instance_state(index, position))
+                        })
+                        .collect(),
+                }
+            },
+        );
+        let (mut groups, mut numbers) = (Vec::new(), HashMap::default());
+        let services = self.config.services.iter().zip(&self.services).map(|(service, state)| {
+            let group = *numbers.entry(Arc::as_ptr(&state.placed)).or_insert_with(|| {
+                groups.push(state.placed.group.clone());
+                groups.len() as u32 - 1
+            });
+            FedService { name: service.name.clone(), group, state: state.placed.state }
+        });
+        let services = services.collect();
+        Feed {
+            format: feed::FORMAT,
+            version,
+            databases: databases.collect(),
+            groups,
+            services,
+            cuts: self.cuts.clone(),
+        }
+    }
+
+    /// The lower-case names that stand for a spot in [`Marks`].
+    fn path(&self, (database, instance): Spot) -> Vec<String> {
+        let Some(facts) = database.map(|index| &self.facts[index]) else { return Vec::new() };
+        let instance = instance.map(|position| facts.instances[position].key.clone());
+        std::iter::once(facts.key.clone()).chain(instance).collect()
+    }
+
+    fn signals(&mut self, service: Option<usize>) -> &mut Signals {
+        match service {
+            Some(service) => &mut self.services[service].memory.signals,
+            None => &mut self.common,
+        }
+    }
+
+    /// Something remembered has changed: of one service, or of all on that database.
+    fn touch(&mut self, service: Option<usize>, database: Option<usize>) {
+        self.changes.memory = true;
+        match (service, database) {
+            (Some(service), _) => _ = self.stale_services.insert(service),
+            (None, Some(database)) => self.stale_pool(database),
+            (None, None) => self.stale_pools.extend(self.pools.keys().cloned()),
+        }
+    }
+
+    fn stale_pool(&mut self, database: usize) {
+        self.stale_pools.insert(self.config.databases[database].pool.clone());
+    }
+
+    fn say(&mut self, notice: String) {
+        self.changes.notices.push(notice);
+    }
+}

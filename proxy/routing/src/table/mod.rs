@@ -1,0 +1,280 @@
+//! The routing table: an immutable value, made from the file and the agent's latest feed.
+
+mod catalog;
+mod layout;
+mod selection;
+mod views;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tnsgate_tns::{Request, ora};
+
+use crate::config::{Config, Limits, Role, Service};
+use crate::feed::{Feed, InstanceState, Loads, ServiceState};
+use crate::route::Reported;
+use crate::{Candidate, Endpoint, Instance};
+use catalog::Catalog;
+use layout::Layout;
+pub use layout::Rejection;
+pub use selection::Selection;
+
+/// Longer than an agent takes to see a switchover, and shorter than drivers wait.
+const FAILOVER_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub struct Table {
+    /// Counts from 1 with each table made from another.
+    pub version: u64,
+    /// The agent has been silent for too long.
+    pub lag_unknown: bool,
+    catalog: Arc<Catalog>,
+    feed: Option<Arc<Feed>>,
+    layout: Layout,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum NoRoute {
+    #[error("the client named no service or SID")]
+    Unnamed,
+    #[error("unknown service")]
+    UnknownService,
+    #[error("unknown region")]
+    UnknownRegion,
+    #[error("an operator has stopped the service")]
+    Stopped,
+    #[error("no instance runs the service for this client's region")]
+    Unplaced,
+    #[error("no instance has this SID")]
+    UnknownSid,
+    #[error("several databases have an instance with this SID")]
+    AmbiguousSid,
+    #[error("an operator has drained the instance with this SID")]
+    DrainedSid,
+    #[error("the service does not run on an instance of this name")]
+    UnknownInstance,
+}
+
+impl NoRoute {
+    pub fn ora(self) -> u32 {
+        match self {
+            Self::Unnamed => ora::NO_SERVICE_NAMED,
+            Self::UnknownRegion => ora::UNKNOWN_REGION,
+            Self::UnknownService | Self::Stopped | Self::Unplaced => ora::UNKNOWN_SERVICE,
+            Self::UnknownSid | Self::AmbiguousSid | Self::DrainedSid => ora::UNKNOWN_SID,
+            Self::UnknownInstance => ora::UNKNOWN_INSTANCE,
+        }
+    }
+}
+
+impl Table {
+    /// The agent's feed, session counts, health and resolved addresses carry over from `previous`.
+    pub fn build(config: &Config, previous: Option<&Self>) -> Self {
+        let catalog = Arc::new(Catalog::new(config, previous.map(|previous| &*previous.catalog)));
+        Self::succeed(
+            previous,
+            catalog,
+            previous.and_then(|table| table.feed.clone()),
+            previous.is_some_and(|table| table.lag_unknown),
+        )
+        .0
+    }
+
+    /// This table's file with the feed of `current`, which may have moved on since it was built.
+    pub fn following(&self, current: &Self) -> Self {
+        Self::succeed(
+            Some(current),
+            self.catalog.clone(),
+            current.feed.clone(),
+            current.lag_unknown,
+        )
+        .0
+    }
+
+    pub fn fed(&self, feed: Arc<Feed>, now: Duration) -> Result<Self, Rejection> {
+        layout::validate(&feed)?;
+        if feed.version <= self.feed_version() {
+            return Err(Rejection::Older { offered: feed.version, current: self.feed_version() });
+        }
+        let (table, fault) = Self::succeed(Some(self), self.catalog.clone(), Some(feed), false);
+        fault.map_or(Ok(()), Err)?;
+        let states = self.layout.states.iter().zip(&table.layout.states);
+        for (candidate, (old, new)) in self.catalog.instances.iter().zip(states) {
+            if *old != InstanceState::Up && *new == InstanceState::Up {
+                candidate.instance.returned_ms.store(now.as_millis() as u64, Relaxed);
+                candidate.endpoint.probed(true, now);
+            }
+        }
+        Ok(table)
+    }
+
+    /// Loads, too, are unknown while the agent is silent.
+    pub fn with_lag_unknown(&self, lag_unknown: bool) -> Self {
+        for candidate in self.catalog.instances.iter().filter(|_| lag_unknown) {
+            candidate.instance.loads.store(None);
+        }
+        Self::succeed(Some(self), self.catalog.clone(), self.feed.clone(), lag_unknown).0
+    }
+
+    fn succeed(
+        previous: Option<&Self>,
+        catalog: Arc<Catalog>,
+        feed: Option<Arc<Feed>>,
+        lag_unknown: bool,
+    ) -> (Self, Option<Rejection>) {
+        let (layout, fault) = Layout::new(&catalog, feed.as_deref(), lag_unknown);
+        (
+            Self {
+                version: previous.map_or(1, |previous| previous.version + 1),
+                lag_unknown,
+                catalog,
+                feed,
+                layout,
+            },
+            fault,
+        )
+    }
+
+    pub fn report(&self, loads: &Loads) {
+        let Some(candidate) = self.catalog.find(&loads.database, &loads.instance) else { return };
+        let sound =
+            loads.services.iter().filter(|(_, load)| (load.goodness + load.delta).is_finite());
+        let reported = sound.filter_map(|(name, load)| {
+            let id = self.catalog.services[self.catalog.names.service(name)?].tally.id;
+            Some((id, Reported { load: *load, sent: 0.into() }))
+        });
+        candidate
+            .instance
+            .loads
+            .store((!loads.services.is_empty()).then(|| Arc::new(reported.collect())));
+    }
+
+    /// `default_service` is the listener's, for clients that name neither service nor SID.
+    pub fn select<'r>(
+        &'r self,
+        request: &Request,
+        default_service: Option<&str>,
+    ) -> Result<Selection<'r>, NoRoute> {
+        let Some(name) = service_name(request, default_service) else {
+            return self.by_sid(request.sid.ok_or(NoRoute::Unnamed)?, request.instance);
+        };
+        let service = self.catalog.names.service(name).ok_or(NoRoute::UnknownService)?;
+        let selection = Selection::of_service(self, service, self.region(request.region)?);
+        if selection.is_empty() {
+            let is_stopped = matches!(
+                self.layout.routes[service].1,
+                ServiceState::Stopped | ServiceState::Disabled
+            );
+            return Err(if is_stopped { NoRoute::Stopped } else { NoRoute::Unplaced });
+        }
+        match request.instance {
+            Some(name) => selection
+                .pinned(self.catalog.names.instances_named(name))
+                .ok_or(NoRoute::UnknownInstance),
+            None => Ok(selection),
+        }
+    }
+
+    /// A file without regions leaves REGION to the back end, which may be a GSM.
+    fn region(&self, name: Option<&[u8]>) -> Result<Option<usize>, NoRoute> {
+        let regions = &self.catalog.regions;
+        let Some(name) = name.filter(|_| !regions.is_empty()) else {
+            return Ok(self.catalog.own_region);
+        };
+        let found =
+            regions.iter().position(|region| name.eq_ignore_ascii_case(region.name.as_bytes()));
+        found.map(Some).ok_or(NoRoute::UnknownRegion)
+    }
+
+    fn by_sid(&self, sid: &[u8], instance: Option<&[u8]>) -> Result<Selection<'_>, NoRoute> {
+        let (names, databases) = (&self.catalog.names, &self.catalog.config.databases);
+        let database = |number: &u32| names.locate(*number).0;
+        let number = match names.instances_named(sid) {
+            [] => return Err(NoRoute::UnknownSid),
+            [only] => only,
+            // Data Guard gives a standby its primary's SID, and such a client means the primary.
+            holders @ [first, ..] => {
+                let is_related = holders.iter().all(|other| {
+                    databases[database(other)].pool == databases[database(first)].pool
+                });
+                let mut primaries = holders
+                    .iter()
+                    .filter(|number| self.layout.roles[database(number)] == Some(Role::Primary));
+                primaries
+                    .next()
+                    .filter(|_| is_related && primaries.next().is_none())
+                    .ok_or(NoRoute::AmbiguousSid)?
+            }
+        };
+        if instance.is_some_and(|name| !name.eq_ignore_ascii_case(sid)) {
+            return Err(NoRoute::UnknownInstance);
+        }
+        if self.layout.states[*number as usize] == InstanceState::Drained {
+            return Err(NoRoute::DrainedSid);
+        }
+        Ok(Selection::of_instance(self, number))
+    }
+
+    /// How long this client waits while its service has no instance. Without an agent, none is
+    /// likely to appear.
+    pub fn failover_wait(&self, request: &Request, default_service: Option<&str>) -> Duration {
+        let service = service_name(request, default_service).and_then(|name| self.service(name));
+        service.map_or(Duration::ZERO, |service| self.wait_of(service))
+    }
+
+    fn wait_of(&self, service: &Service) -> Duration {
+        service.failover_wait.unwrap_or(if self.feed.is_some() {
+            FAILOVER_WAIT
+        } else {
+            Duration::ZERO
+        })
+    }
+
+    /// Whether a new session of that service, or by SID, may be on that instance.
+    pub fn places(&self, service: Option<&str>, instance: &Instance) -> bool {
+        let Some(Candidate { number, .. }) = self.catalog.find(&instance.database, &instance.name)
+        else {
+            return false;
+        };
+        let Some(service) = service else {
+            return self.layout.states[*number as usize] != InstanceState::Drained;
+        };
+        let buckets = self.catalog.names.service(service).map(|index| &self.layout.routes[index].0);
+        buckets.is_some_and(|buckets| {
+            buckets.iter().any(|bucket| bucket.numbers.binary_search(number).is_ok())
+        })
+    }
+
+    pub fn service(&self, name: impl AsRef<[u8]>) -> Option<&Service> {
+        self.catalog.names.service(name).map(|index| &self.catalog.config.services[index])
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.catalog.config.limits
+    }
+
+    /// 0 while routing follows the file alone.
+    pub fn feed_version(&self) -> u64 {
+        self.feed.as_ref().map_or(0, |feed| feed.version)
+    }
+
+    /// Every instance, in the file's order.
+    pub fn instances(&self) -> &[Candidate] {
+        &self.catalog.instances
+    }
+
+    pub fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.catalog.endpoints.values()
+    }
+
+    /// Whether only a probe can tell how it is: no client is sent to one that is down, and
+    /// redirected clients do not report back.
+    pub fn needs_probe(&self, endpoint: &Endpoint) -> bool {
+        !endpoint.is_up() || self.catalog.redirect_targets.contains(&endpoint.address)
+    }
+}
+
+fn service_name<'r>(request: &Request<'r>, default_service: Option<&'r str>) -> Option<&'r [u8]> {
+    request.service.or(default_service.filter(|_| request.sid.is_none()).map(str::as_bytes))
+}

@@ -1,0 +1,351 @@
+//! The choice of an instance for one connection.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::Table;
+use super::catalog::Entry;
+use crate::config::{Goal, Locality, Mode, NetworkName, Service};
+use crate::route::Tally;
+use crate::{Candidate, Instance};
+
+/// Up to this many instances are all compared. Of more, a sample is.
+const MAX_COMPARED: usize = 16;
+const SAMPLE: u64 = 3;
+/// Another region's instance counts as having this many more sessions, and then as twice as busy.
+const REMOTE_HANDICAP: f32 = 4.0;
+/// The part of the connections for which an instance that has only just come up is considered.
+const RAMP_START: f32 = 0.1;
+/// Multiples of these, modulo 2^64, spread evenly and independently of one another.
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+const SILVER: u64 = 0x6a09_e667_f3bc_c909;
+
+/// Each candidate is offered once.
+#[derive(Debug)]
+pub struct Selection<'r> {
+    table: &'r Table,
+    /// `None` for a SID.
+    service: Option<(&'r Service, &'r Entry)>,
+    /// By rising rank.
+    pub(super) parts: SmallVec<[Part<'r>; 4]>,
+    region: Option<usize>,
+    tried: SmallVec<[u32; 4]>,
+}
+
+/// Instances of one region and one rank. A rank is used only while lower ones cannot be.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Part<'r> {
+    pub rank: u8,
+    pub region: Option<usize>,
+    pub numbers: &'r [u32],
+}
+
+/// The rank of the nearest fallback. Below it: the client's region, its buddy, the rest.
+pub(super) const FALLBACK: u8 = 3;
+
+/// With whether it is in another region than the client.
+type Pool<'r> = SmallVec<[(&'r Candidate, bool); MAX_COMPARED]>;
+
+impl<'r> Selection<'r> {
+    /// Bounds what one connection can cost on a large, failing pool.
+    pub const MAX_ATTEMPTS: usize = 16;
+
+    pub(super) fn of_service(table: &'r Table, index: usize, region: Option<usize>) -> Self {
+        let (catalog, service) = (&table.catalog, &table.catalog.config.services[index]);
+        let buddy = region.and_then(|region| catalog.regions[region].buddy);
+        let mut parts = SmallVec::<[Part; 4]>::new();
+        for bucket in table.layout.routes[index].0.iter() {
+            let distance = match service.placement.locality {
+                Locality::Anywhere => 0,
+                Locality::LocalOnly if bucket.region == region => 0,
+                Locality::LocalOnly if !service.placement.region_failover => continue,
+                Locality::LocalOnly if buddy.is_some() && bucket.region == buddy => 1,
+                Locality::LocalOnly => 2,
+            };
+            let rank = distance + if bucket.is_fallback { FALLBACK } else { 0 };
+            parts.push(Part { rank, region: bucket.region, numbers: &bucket.numbers });
+        }
+        parts.sort_by_key(|part| part.rank);
+        Self {
+            table,
+            service: Some((service, &catalog.services[index])),
+            parts,
+            region,
+            tried: SmallVec::new(),
+        }
+    }
+
+    pub(super) fn of_instance(table: &'r Table, number: &'r u32) -> Self {
+        let parts = SmallVec::from_slice(&[Part {
+            rank: 0,
+            region: None,
+            numbers: std::slice::from_ref(number),
+        }]);
+        Self { table, service: None, parts, region: None, tried: SmallVec::new() }
+    }
+
+    /// Only those instances. Naming a fallback does not call on it while a member serves.
+    pub(super) fn pinned(mut self, named: &'r [u32]) -> Option<Self> {
+        let has_member = self.parts.iter().any(|part| part.rank < FALLBACK);
+        let usable = self.parts.iter().filter(|part| !has_member || part.rank < FALLBACK);
+        let parts = usable.flat_map(|part| {
+            let there = named.iter().filter(|number| part.numbers.binary_search(number).is_ok());
+            there.map(|number| Part { numbers: std::slice::from_ref(number), ..*part })
+        });
+        self.parts = parts.collect();
+        (!self.is_empty()).then_some(self)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub fn service(&self) -> Option<&'r Service> {
+        self.service.map(|(service, _)| service)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.service().map_or(Mode::Relay, |service| service.mode)
+    }
+
+    /// The best candidate of the first rank that has a usable one. Those that are down or lacked
+    /// the service come last, since trying them beats refusing.
+    pub fn next(&mut self, now: Duration) -> Option<&'r Candidate> {
+        if self.tried.len() >= Self::MAX_ATTEMPTS {
+            return None;
+        }
+        let chosen = self.choose(self.tally().turn.fetch_add(1, Relaxed), now)?;
+        if let Some(reported) =
+            chosen.instance.loads.load().as_ref().and_then(|loads| loads.get(&self.tally().id))
+        {
+            reported.sent.fetch_add(1, Relaxed);
+        }
+        self.tried.push(chosen.number);
+        Some(chosen)
+    }
+
+    /// What [`Self::next`] would give, without taking a turn.
+    pub(super) fn peek(&self, now: Duration) -> Option<&'r Candidate> {
+        self.choose(self.tally().turn.load(Relaxed), now)
+    }
+
+    /// An earlier selection has tried it.
+    pub fn pass_over(&mut self, instance: &Instance) {
+        self.tried.extend(
+            self.table
+                .catalog
+                .find(&instance.database, &instance.name)
+                .map(|candidate| candidate.number),
+        );
+    }
+
+    /// Whether a candidate that is up has yet to be tried.
+    pub fn has_alternative(&self) -> bool {
+        self.candidates()
+            .any(|candidate| !self.tried.contains(&candidate.number) && candidate.endpoint.is_up())
+    }
+
+    /// The name to ask this candidate for, if not the one that the client sent.
+    pub fn network_name(&self, candidate: &Candidate) -> Option<&'r str> {
+        match &self.service()?.network_name {
+            NetworkName::AsSent => None,
+            NetworkName::Everywhere(name) => Some(name),
+            NetworkName::PerDatabase(names) => {
+                names.get(&candidate.instance.database).map(String::as_str)
+            }
+        }
+    }
+
+    /// The candidate did not know this service.
+    pub fn exclude(&self, candidate: &Candidate, now: Duration) {
+        self.tally().exclude(&candidate.endpoint.address, now);
+    }
+
+    /// The one instance that listens at `address`, where a redirect from `dialled` has led.
+    pub fn instance_at(
+        &self,
+        dialled: &Candidate,
+        address: SocketAddr,
+    ) -> Option<&'r Arc<Instance>> {
+        let catalog = &self.table.catalog;
+        let own = catalog.names.instances_of(catalog.names.locate(dialled.number).0);
+        let others = self.candidates().filter(|candidate| !own.contains(&candidate.number));
+        let all = own.clone().filter_map(|number| self.candidate(number)).chain(others);
+        let mut there = all.filter(|candidate| candidate.endpoint.resolved().contains(&address));
+        there.next().filter(|_| there.next().is_none()).map(|candidate| &candidate.instance)
+    }
+
+    pub(super) fn is_excluded(&self, candidate: &Candidate, now: Duration) -> bool {
+        let excluded = self.tally().excluded.load();
+        excluded
+            .iter()
+            .flat_map(|list| list.iter())
+            .any(|(address, until)| *until > now && *address == candidate.endpoint.address)
+    }
+
+    fn tally(&self) -> &'r Tally {
+        self.service.map_or(&self.table.catalog.sid_tally, |(_, entry)| &entry.tally)
+    }
+
+    pub(super) fn candidate(&self, number: u32) -> Option<&'r Candidate> {
+        match self.service {
+            Some((_, entry)) => self.table.catalog.candidate(entry, number),
+            None => self.table.catalog.instances.get(number as usize),
+        }
+    }
+
+    fn candidates(&self) -> impl Iterator<Item = &'r Candidate> {
+        self.parts.iter().flat_map(|part| part.numbers).filter_map(|number| self.candidate(*number))
+    }
+
+    fn choose(&self, turn: u64, now: Duration) -> Option<&'r Candidate> {
+        let has_exclusions = self
+            .tally()
+            .excluded
+            .load()
+            .iter()
+            .flat_map(|list| list.first())
+            .any(|(_, until)| *until > now);
+        let best = |usable: &dyn Fn(&Candidate) -> bool| {
+            let usable = |candidate: &Candidate| {
+                usable(candidate) && !self.tried.contains(&candidate.number)
+            };
+            let mut ranks = self.parts.chunk_by(|one, other| one.rank == other.rank);
+            ranks.find_map(|parts| {
+                self.least_loaded(&self.by_weight(parts, turn, &usable), turn, now)
+            })
+        };
+        best(&|candidate| {
+            candidate.endpoint.is_up() && !(has_exclusions && self.is_excluded(candidate, now))
+        })
+        .or_else(|| best(&|candidate| candidate.endpoint.is_up()))
+        .or_else(|| best(&|_| true))
+    }
+
+    /// With weights, the contenders of one region, among those that have any; otherwise of all.
+    fn by_weight(
+        &self,
+        parts: &[Part<'r>],
+        turn: u64,
+        usable: &impl Fn(&Candidate) -> bool,
+    ) -> Pool<'r> {
+        let weight = |part: &Part| u64::from(self.weight(part).unwrap_or(0));
+        let mut left: SmallVec<[Part; 4]> =
+            parts.iter().filter(|part| weight(part) > 0).copied().collect();
+        while !left.is_empty() {
+            let mut point = scale(turn.wrapping_mul(GOLDEN), left.iter().map(weight).sum());
+            let at = left.iter().position(|part| {
+                point.checked_sub(weight(part)).map(|rest| point = rest).is_none()
+            });
+            let pool = self.contenders(&[left.remove(at.unwrap_or(0))], turn, usable);
+            if !pool.is_empty() {
+                return pool;
+            }
+        }
+        self.contenders(parts, turn, usable)
+    }
+
+    /// `None` if the client's region sets no weights.
+    pub(super) fn weight(&self, part: &Part) -> Option<u32> {
+        self.table.catalog.regions[self.region?].weights.get(part.region?).copied()
+    }
+
+    pub(super) fn is_remote(&self, part: &Part) -> bool {
+        part.region.zip(self.region).is_some_and(|(own, client)| own != client)
+    }
+
+    /// A few of the client's region and a few of any stand for a large pool.
+    fn contenders(
+        &self,
+        parts: &[Part<'r>],
+        turn: u64,
+        usable: &impl Fn(&Candidate) -> bool,
+    ) -> Pool<'r> {
+        let contender = |part: &Part, number: u32| {
+            self.candidate(number)
+                .filter(|candidate| usable(candidate))
+                .map(|candidate| (candidate, self.is_remote(part)))
+        };
+        let mut pool = Pool::new();
+        let total: usize = parts.iter().map(|part| part.numbers.len()).sum();
+        if total > MAX_COMPARED {
+            let mut dice = fastrand::Rng::with_seed(turn);
+            let near = parts.iter().find(|part| parts.len() > 1 && part.region == self.region);
+            for _ in 0..SAMPLE {
+                let mut at = dice.usize(..total);
+                let any = parts.iter().find(|part| {
+                    at.checked_sub(part.numbers.len()).map(|rest| at = rest).is_none()
+                });
+                pool.extend(any.and_then(|part| contender(part, part.numbers[at])));
+                pool.extend(near.and_then(|part| {
+                    contender(part, part.numbers[dice.usize(..part.numbers.len())])
+                }));
+            }
+        }
+        for part in if pool.is_empty() { parts } else { &[] } {
+            pool.extend(part.numbers.iter().filter_map(|number| contender(part, *number)));
+        }
+        pool
+    }
+
+    fn least_loaded(&self, pool: &Pool<'r>, turn: u64, now: Duration) -> Option<&'r Candidate> {
+        if let [] | [_] = pool[..] {
+            return pool.first().map(|(candidate, _)| *candidate);
+        }
+        // Reported loads compare only with one another.
+        let reported: Option<SmallVec<[_; MAX_COMPARED]>> =
+            pool.iter().map(|(candidate, _)| self.reported(candidate)).collect();
+        let threshold = scale(turn.wrapping_mul(SILVER), 1000) as f32 / 1000.0;
+        let (mut least, mut ties) =
+            ((true, f32::INFINITY), SmallVec::<[&Candidate; MAX_COMPARED]>::new());
+        for (index, (candidate, is_remote)) in pool.iter().enumerate() {
+            let (load, step) =
+                reported.as_ref().map_or_else(|| (self.sessions(candidate), 1.0), |all| all[index]);
+            let cost = if *is_remote { 2.0 * (load + step * REMOTE_HANDICAP) } else { load };
+            let key = (self.warmth(candidate, now) <= threshold, cost);
+            if key < least {
+                least = key;
+                ties.clear();
+            }
+            if key == least {
+                ties.push(candidate);
+            }
+        }
+        ties.get(turn.checked_rem(ties.len() as u64)? as usize).copied()
+    }
+
+    /// A redirected session is never seen, so counts of relayed ones would only skew the turns.
+    fn sessions(&self, candidate: &Candidate) -> f32 {
+        if self.mode() == Mode::Relay { candidate.instance.sessions() as f32 } else { 0.0 }
+    }
+
+    /// The load with what has been sent there since, and the rise for one more connection.
+    pub(super) fn reported(&self, candidate: &Candidate) -> Option<(f32, f32)> {
+        self.service().filter(|service| service.clbgoal == Goal::Short)?;
+        let loads = candidate.instance.loads.load();
+        let reported = loads.as_ref()?.get(&self.tally().id)?;
+        let step = if reported.load.delta > 0.0 { reported.load.delta } else { 1.0 };
+        Some((reported.load.goodness + step * reported.sent.load(Relaxed) as f32, step))
+    }
+
+    /// From [`RAMP_START`] when it comes up, to 1.
+    pub(super) fn warmth(&self, candidate: &Candidate, now: Duration) -> f32 {
+        let since =
+            candidate.instance.returned_ms.load(Relaxed).max(candidate.endpoint.returned_ms());
+        if since == 0 {
+            return 1.0;
+        }
+        let (age, ramp) =
+            (now.saturating_sub(Duration::from_millis(since)), self.table.limits().ramp);
+        if age >= ramp { 1.0 } else { age.div_duration_f32(ramp).max(RAMP_START) }
+    }
+}
+
+/// A fraction of 2^64, as a number below `range`.
+fn scale(fraction: u64, range: u64) -> u64 {
+    ((u128::from(fraction) * u128::from(range)) >> 64) as u64
+}
