@@ -11,7 +11,6 @@ pub mod fan;
 pub mod feed;
 mod names;
 pub mod order;
-
 pub mod report;
 mod route;
 mod table;

@@ -246,7 +246,7 @@ impl Placement {
     /// The databases that may fit, given those of the pool that are `primaries`.
     pub fn considered(&self, config: &Config, primaries: &[usize]) -> Vec<usize> {
         let Some(lists) = &self.databases else { return config.pools[&self.pool].clone() };
-        let unlisted = primaries.iter().filter(|_| self.failover_primary).copied();
+        let unlisted = if self.failover_primary { primaries } else { &[] }.iter().copied();
         lists
             .all()
             .chain(unlisted.filter(|index| lists.all().all(|listed| listed != *index)))

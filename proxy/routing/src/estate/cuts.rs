@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Estate;
+use super::marks::borrowed;
 use crate::feed::Cut;
 use crate::names::Spot;
 
@@ -12,8 +13,7 @@ const MAX_PENDING: usize = 100_000;
 impl Estate {
     /// The proxy has taken a table whose last cut was this one.
     pub fn cuts_done(&mut self, last: u64) {
-        let done = self.cuts.partition_point(|cut| cut.id <= last);
-        self.changes.memory |= self.cuts.drain(..done).count() > 0;
+        self.changes.memory |= self.cuts.extract_if(.., |cut| cut.id <= last).count() > 0;
     }
 
     pub(super) fn cut(
@@ -28,11 +28,11 @@ impl Estate {
         if service.is_some_and(|service| !service.cuts) {
             return;
         }
-        if self.cuts.len() == MAX_PENDING {
+        if self.cuts.len() >= MAX_PENDING {
             self.cuts.drain(..MAX_PENDING / 10);
         }
         // By the clock, so that it rises even if the agent's last moments were not stored.
-        self.last_cut = (self.last_cut + 1).max(now.as_micros() as u64);
+        self.last_cut = self.last_cut.saturating_add(1).max(now.as_micros() as u64);
         let service = service.map(|service| service.name.clone());
         self.cuts.push(Cut {
             id: self.last_cut,
@@ -52,7 +52,27 @@ impl Estate {
         due: Option<Duration>,
     ) {
         let path = self.path(spot);
-        self.signals(service).cut_due.set(&super::marks::borrowed(&path), due.unwrap_or_default());
+        self.signals(service).cut_due.set(&borrowed(&path), due.unwrap_or_default());
+    }
+
+    /// The service has come back there. A stop or a drain that still stands keeps its time.
+    pub(super) fn call_off_cuts(&mut self, service: usize, spot: Spot) {
+        if self.services[service].memory.signals.cut_due.is_empty() {
+            return;
+        }
+        let memory = &self.services[service].memory;
+        let standing = self.instances_in(Some(service), spot).into_iter().filter_map(|spot| {
+            let path = self.path(spot);
+            let path = borrowed(&path);
+            let stands = memory.stopped.get(&path) || self.drained.get(&path);
+            stands.then(|| (spot, memory.signals.cut_due.get(&path)))
+        });
+        let standing: Vec<_> = standing.collect();
+        self.schedule_cut(Some(service), spot, None);
+        for (spot, due) in standing {
+            self.schedule_cut(Some(service), spot, Some(due));
+        }
+        self.changes.memory = true;
     }
 
     pub(super) fn cut_what_is_due(&mut self, service: Option<usize>, now: Duration) {
@@ -65,7 +85,7 @@ impl Estate {
         let mut spots: Vec<Spot> = vec![(None, None)];
         while let Some(spot) = spots.pop() {
             let path = self.path(spot);
-            let path = super::marks::borrowed(&path);
+            let path = borrowed(&path);
             match spot {
                 _ if marks.is_uniform(&path) && !is_due(marks.get(&path)) => {}
                 _ if marks.is_uniform(&path) => {

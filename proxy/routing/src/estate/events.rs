@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use super::Estate;
 use super::memory::FanState;
 use super::out::{Health, Out};
 use super::place::Placed;
+use super::{Estate, MAX_NEWS};
 use crate::fan::{Event, Kind, Status};
 use crate::feed::InstanceState;
 use crate::order::Scope;
-
-/// Of one settlement: ten for each of Oracle's 10,000 services.
-const MAX_EVENTS: usize = 100_000;
 
 /// An instance that has begun or ceased to serve.
 pub struct Turn {
@@ -55,13 +52,14 @@ impl Estate {
 
     pub(super) fn announce_service(&mut self, service: usize, turns: &[Turn], now: Duration) {
         for turn in turns {
-            if !self.has_settled || self.changes.events.len() >= MAX_EVENTS {
+            if !self.has_settled || self.changes.events.len() >= MAX_NEWS {
                 return;
             }
             let (database, position) = self.names.locate(turn.instance);
             let placed = &self.services[service].placed;
             let is_spare = placed.group.fallbacks.binary_search(&turn.instance).is_ok();
-            let out = turn.out.or((!turn.is_up && !is_spare).then_some(Out::NotOffered));
+            let unconsidered = || self.instance_out(database, position).unwrap_or(Out::NotOffered);
+            let out = turn.out.or_else(|| (!turn.is_up && !is_spare).then(unconsidered));
             let reason = match (turn.is_up, out) {
                 _ if self.ordered => Event::USER,
                 (_, Some(out)) if Health::of(Some(out)) == Health::Held => Event::USER,
@@ -163,6 +161,8 @@ impl Estate {
     /// With `wider`, it is followed by the same for the whole database.
     fn emit(&mut self, event: Event, wider: Option<Kind>) {
         let wider = wider.map(|kind| Event { kind, instance: None, host: None, ..event.clone() });
-        self.changes.events.extend([event].into_iter().chain(wider));
+        if self.changes.events.len() < MAX_NEWS {
+            self.changes.events.extend([event].into_iter().chain(wider));
+        }
     }
 }

@@ -11,6 +11,9 @@ use crate::report::{Reading, Report};
 
 /// How long an instance that answers SQL keeps its services while its listener is down.
 const LISTENER_PATIENCE: Duration = Duration::from_secs(30);
+/// How long an instance that was seen closed stays so while its probe fails. One timeout must not
+/// send clients there, nor an expired password keep them away for good.
+const CLOSED_BELIEVED_FOR: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone)]
 pub struct DatabaseFacts {
@@ -23,8 +26,8 @@ pub struct DatabaseFacts {
     /// When the probes began that first and last reported the claimed role; zero for a stored one.
     pub claimed_at: Duration,
     pub confirmed_at: Duration,
-    /// When each limit that it has yet to stay within was last passed.
-    pub lagging: BTreeMap<Duration, Duration>,
+    /// The limits that it has passed, each with the time since which it is within it again.
+    pub lagging: BTreeMap<Duration, Option<Duration>>,
     pub last_lag: Option<Duration>,
 }
 
@@ -35,6 +38,8 @@ pub struct InstanceFacts {
     /// The latest one. It outlives a failure of the probe.
     pub report: Option<Box<Report>>,
     pub probe: ProbeState,
+    /// When it last answered, if it was not open then.
+    pub seen_closed: Option<Duration>,
     /// For all services, as of the last [`DatabaseFacts::review`].
     pub out: Option<Out>,
 }
@@ -57,7 +62,7 @@ pub enum ProbeState {
 }
 
 impl DatabaseFacts {
-    pub fn new(database: &Database, stored: Option<DatabaseMemory>, now: Duration) -> Self {
+    pub fn new(database: &Database, stored: Option<DatabaseMemory>) -> Self {
         let instance = |(name, _): &(String, _)| InstanceFacts {
             key: name.to_ascii_lowercase(),
             out: Some(Out::Unprobed),
@@ -70,7 +75,7 @@ impl DatabaseFacts {
             key: database.name.to_ascii_lowercase(),
             instances: database.instances.iter().map(instance).collect(),
             title: Title::Holds(database.role),
-            lagging: limits.map(|limit| (*limit, now)).collect(),
+            lagging: limits.map(|limit| (*limit, None)).collect(),
             claim: stored.as_ref().and_then(|stored| stored.claim),
             displaced_by: stored.and_then(|stored| stored.displaced_by),
             claimed_at: Duration::ZERO,
@@ -92,19 +97,25 @@ impl DatabaseFacts {
         self.claim.map_or(database.role, |claim| claim.role)
     }
 
-    pub fn read(&mut self, instance: usize, reading: Reading, started: Duration) {
+    pub fn read(&mut self, instance: usize, reading: Reading, started: Duration, now: Duration) {
         let facts = &mut self.instances[instance];
         match reading {
             Reading::Failed(why) => facts.probe = ProbeState::Failing(why),
-            Reading::Closed(why) => (facts.probe, facts.report) = (ProbeState::Closed(why), None),
+            Reading::Closed(why) => {
+                (facts.probe, facts.report) = (ProbeState::Closed(why), None);
+                facts.seen_closed = Some(now);
+            }
             Reading::Report(report) => {
-                let Report { role, dbid, incarnation, .. } = *report;
+                let Report { role, open, dbid, incarnation, .. } = *report;
+                facts.seen_closed = (!open).then_some(now);
                 (facts.probe, facts.report) = (ProbeState::Answering, Some(report));
-                // A slow answer from one instance must not undo a newer one from another.
-                if started < self.confirmed_at {
+                // A slow answer from one instance must not undo a newer one from another. One
+                // that seems to come from the future shows only that the clock was set back.
+                if started < self.confirmed_at && self.confirmed_at <= now {
                     return;
                 }
-                if self.displaced_by.take().is_some()
+                // A former primary that is only mounted claims nothing anew.
+                if self.displaced_by.take_if(|_| open || role != Role::Primary).is_some()
                     || self.claim.is_none_or(|claim| claim.role != role)
                 {
                     self.claimed_at = started;
@@ -157,17 +168,21 @@ impl DatabaseFacts {
         }
         let lag = self.lag().ok();
         self.last_lag = lag.or(self.last_lag);
-        if lag.is_none() && self.instances.iter().any(|facts| facts.out == Some(Out::Unprobed)) {
+        // After a start, the applying instance may be the last to answer.
+        if self.last_lag.is_none()
+            && self.instances.iter().any(|facts| facts.out == Some(Out::Unprobed))
+        {
             return changed;
         }
         let is_replica = database.is_replica(self.role(database));
+        self.lagging.retain(|limit, _| limits.contains(limit));
         for limit in limits {
             if is_replica && lag.is_none_or(|lag| lag > *limit) {
-                changed |= self.lagging.insert(*limit, now).is_none();
+                changed |= self.lagging.insert(*limit, None).is_none();
             } else if self
                 .lagging
-                .get(limit)
-                .is_some_and(|passed| !is_replica || now >= *passed + recovery)
+                .get_mut(limit)
+                .is_some_and(|within| !is_replica || now >= *within.get_or_insert(now) + recovery)
             {
                 self.lagging.remove(limit);
                 changed = true;
@@ -180,12 +195,13 @@ impl DatabaseFacts {
 impl InstanceFacts {
     /// The services that it offers, if its probe tells.
     pub fn offers(&self) -> Option<&BTreeSet<String>> {
-        self.report.as_ref()?.services.as_ref()
+        self.report.as_ref().filter(|report| report.open)?.services.as_ref()
     }
 
     fn judge(&self, has_probe: bool, now: Duration) -> Option<Out> {
-        let is_closed = matches!(self.probe, ProbeState::Closed(_))
-            || self.report.as_ref().is_some_and(|report| !report.open);
+        let is_failing = matches!(self.probe, ProbeState::Failing(_));
+        let is_closed =
+            self.seen_closed.is_some_and(|at| !is_failing || now < at + CLOSED_BELIEVED_FOR);
         match self.listener {
             Listener::Unasked => Some(Out::Unprobed),
             _ if has_probe && self.probe == ProbeState::Unasked => Some(Out::Unprobed),

@@ -82,6 +82,7 @@ impl Estate {
             "{to_key} admits clients once {from} is drained and GoldenGate has caught up"
         ));
         receipt.handover = true;
+        self.moving.insert(service);
         self.services[service].memory.handover = Some(Handover { from, to: to_key, step });
         Ok(())
     }
@@ -111,7 +112,6 @@ impl Estate {
         );
         let is_back = handover.from == to;
         *slot = (!is_back).then_some(Handover { to: to.clone(), ..handover });
-        self.schedule_cut(Some(service), (self.names.database(&to), None), None);
         self.say(notice);
         self.touch(Some(service), None);
         true
@@ -138,7 +138,8 @@ impl Estate {
         else {
             return;
         };
-        for service in self.pools[&self.config.databases[database].pool].services.clone() {
+        self.moving.retain(|service| self.services[*service].memory.handover.is_some());
+        for service in self.moving.clone() {
             let Some(handover) = &self.services[service].memory.handover else { continue };
             let key = &self.facts[database].key;
             match (handover.step, scn) {

@@ -74,8 +74,8 @@ pub(super) struct Fan {
     pub state: FanState,
     /// By the sender's clock, in seconds.
     pub sent: u64,
-    /// By the agent's.
-    pub received: u64,
+    /// By the agent's. It orders the events of one second.
+    pub received: Duration,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -13,10 +13,12 @@ mod offers;
 mod orders;
 mod out;
 mod place;
+mod reload;
 mod relocate;
 mod roles;
 mod settle;
 mod slots;
+mod subjects;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -39,6 +41,9 @@ use offers::{Aliases, Offers};
 use out::Out;
 use place::Placed;
 
+/// Events, and notices, of one settlement: ten for each of Oracle's 10,000 services.
+const MAX_NEWS: usize = 100_000;
+
 pub struct Estate {
     config: Arc<Config>,
     names: Names,
@@ -49,8 +54,12 @@ pub struct Estate {
     pools: BTreeMap<Option<String>, Pool>,
     drained: Marks<bool>,
     common: Signals,
-    /// The services that have had a FAN event.
+    /// The services that a FAN event holds down somewhere, and those in a hand-over; a few more
+    /// do no harm. Each probe's answer concerns only these.
     signalled: BTreeSet<usize>,
+    moving: BTreeSet<usize>,
+    /// When the latest FAN event arrived. No two get the same time.
+    last_fan: Duration,
     cuts: Vec<Cut>,
     last_cut: u64,
     /// Whether changes are news. The first placement is not.
@@ -75,7 +84,7 @@ struct Pool {
     lag_limits: BTreeSet<Duration>,
     /// The databases that hold that role.
     primaries: Vec<usize>,
-    /// The databases with an instance whose probe does not list its services.
+    /// The databases with an instance that is up, and whose probe does not list its services.
     offering_all: Vec<usize>,
     /// Since when two databases dispute the primary role, and whether that has been said.
     dispute: Option<(Duration, bool)>,
@@ -123,7 +132,6 @@ impl Estate {
             DatabaseFacts::new(
                 database,
                 memory.databases.remove(&database.name.to_ascii_lowercase()),
-                now,
             )
         });
         let mut estate = Self {
@@ -133,6 +141,10 @@ impl Estate {
             signalled: (0..services.len())
                 .filter(|index| !services[*index].memory.signals.fan.is_empty())
                 .collect(),
+            moving: (0..services.len())
+                .filter(|index| services[*index].memory.handover.is_some())
+                .collect(),
+            last_fan: now,
             services,
             stale_pools: pools.keys().cloned().collect(),
             pools,
@@ -148,65 +160,6 @@ impl Estate {
         };
         estate.assume_titles();
         estate
-    }
-
-    /// What is known of the instances that the new file keeps stays known.
-    pub fn reload(&mut self, config: Arc<Config>, now: Duration) {
-        let old = std::mem::replace(self, Self::new(config, self.memory(), now));
-        let config = self.config.clone();
-        for (index, database) in config.databases.iter().enumerate() {
-            let Some(known) = old.names.database(&database.name) else { continue };
-            let (before, old_facts) = (&old.config.databases[known], &old.facts[known]);
-            let facts = &mut self.facts[index];
-            (facts.claimed_at, facts.confirmed_at) = (old_facts.claimed_at, old_facts.confirmed_at);
-            (facts.last_lag, facts.lagging) = (old_facts.last_lag, old_facts.lagging.clone());
-            for (position, (name, address)) in database.instances.iter().enumerate() {
-                let same = old.names.instance(known, name).map(|number| old.names.locate(number).1);
-                if let Some(same) = same.filter(|same| before.instances[*same].1 == *address) {
-                    let kept = &old_facts.instances[same];
-                    let facts = &mut self.facts[index].instances[position];
-                    facts.listener = kept.listener.clone();
-                    if database.probe.is_some() {
-                        // A probe that the file has just gained must not take the instance away.
-                        let unasked = facts::ProbeState::Failing("it has not answered yet".into());
-                        facts.probe =
-                            if before.probe.is_some() { kept.probe.clone() } else { unasked };
-                        facts.report = kept.report.clone();
-                    }
-                    self.index_offers(index, position, None);
-                }
-            }
-            self.review(index, now);
-        }
-        self.assume_titles();
-        self.carry_placements(&old);
-        self.has_settled = old.has_settled;
-        self.changes = Changes { table: true, memory: true, ..old.changes };
-    }
-
-    /// So that only what the new file changes is news.
-    fn carry_placements(&mut self, old: &Self) {
-        let renumber = |number: &u32| {
-            let (database, position) = old.names.locate(*number);
-            let database = &old.config.databases[database];
-            self.names
-                .instance(self.names.database(&database.name)?, &database.instances[position].0)
-        };
-        let mut carried: HashMap<_, Arc<Placed>> = HashMap::default();
-        for (service, state) in self.config.services.iter().zip(&mut self.services) {
-            let Some(known) = old.names.service(&service.name) else { continue };
-            let placed = &old.services[known].placed;
-            let renumbered = carried.entry(Arc::as_ptr(placed)).or_insert_with(|| {
-                let mut members: Vec<_> = placed.serving().iter().filter_map(renumber).collect();
-                members.sort_unstable();
-                Placed {
-                    group: feed::Group { members, fallbacks: Vec::new() },
-                    ..Placed::default()
-                }
-                .into()
-            });
-            state.placed = renumbered.clone();
-        }
     }
 
     pub fn config(&self) -> &Arc<Config> {
@@ -305,6 +258,8 @@ impl Estate {
     }
 
     fn say(&mut self, notice: String) {
-        self.changes.notices.push(notice);
+        if self.changes.notices.len() < MAX_NEWS {
+            self.changes.notices.push(notice);
+        }
     }
 }

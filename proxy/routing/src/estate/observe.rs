@@ -22,7 +22,7 @@ impl Estate {
         let Some((index, position)) = self.find(database, instance) else { return };
         let listener = &mut self.facts[index].instances[position].listener;
         let news = match (answer, &*listener) {
-            (Ok(()), Listener::Up) | (Err(_), Listener::Down(..)) => return,
+            (Ok(()), Listener::Up) | (Err(_), Listener::Down(..)) => None,
             (Ok(()), old) => {
                 let news = (*old != Listener::Unasked).then(|| "answers again".into());
                 *listener = Listener::Up;
@@ -35,9 +35,9 @@ impl Estate {
                 Some(format!("is down: {why}"))
             }
         };
-        self.changes
-            .notices
-            .extend(news.map(|news| format!("the listener of {database}/{instance} {news}")));
+        if let Some(news) = news {
+            self.say(format!("the listener of {database}/{instance} {news}"));
+        }
         self.review(index, now);
     }
 
@@ -60,7 +60,7 @@ impl Estate {
             (facts.claim, facts.is_confirmed(), facts.displaced_by.is_some()),
             facts.last_lag,
         );
-        facts.read(position, reading, started);
+        facts.read(position, reading, started, now);
         let after = &facts.instances[position];
         let news = match (&before.probe, &after.probe) {
             (ProbeState::Failing(_), ProbeState::Failing(_))
@@ -93,7 +93,7 @@ impl Estate {
         if standing != (claim, facts.is_confirmed(), facts.displaced_by.is_some()) {
             self.touch(None, Some(index));
         }
-        self.changes.notices.extend(news);
+        news.into_iter().for_each(|news| self.say(news));
         if let (Some(old), Some(new)) = (standing.0, claim)
             && old.role != Role::Primary
             && new.role == Role::Primary
@@ -119,12 +119,10 @@ impl Estate {
         let found =
             self.names.service(&hook.service).zip(self.find(&hook.database, &hook.instance));
         let Some((service, (database, position))) = found else { return };
-        self.give_up_start(
-            service,
-            self.names.instances_of(database).start + position as u32,
-            why,
-            now,
-        );
+        let instance = self.names.instances_of(database).start + position as u32;
+        if !self.services[service].offers.by.contains(&instance) {
+            self.give_up_start(service, instance, why, now);
+        }
     }
 
     pub(super) fn give_up_start(
@@ -158,7 +156,9 @@ impl Estate {
             .report
             .iter()
             .filter(|_| facts.probe == ProbeState::Answering)
-            .flat_map(|report| &report.loads);
+            .flat_map(|report| &report.loads)
+            // JSON has no way to write the others.
+            .filter(|(_, load)| load.goodness.is_finite() && load.delta.is_finite());
         let services = reported.flat_map(|(name, load)| {
             let services = self
                 .aliases

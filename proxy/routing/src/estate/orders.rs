@@ -93,15 +93,16 @@ impl Estate {
         }
         self.drained.set(&path, drain);
         self.changes.table = true;
+        let mut cut_by_own_option = 0;
         for service in self.pools[&self.config.databases[database].pool].services.clone() {
             // A service's own stop keeps its own time.
             if !self.services[service].memory.stopped.get(&path) {
                 let own = drain.then(|| self.cut_time(Some(service), order, now)).flatten();
-                self.schedule_cut(
-                    Some(service),
-                    spot,
-                    own.filter(|_| self.cut_time(None, order, now).is_none()),
-                );
+                let own = own.filter(|_| {
+                    self.config.services[service].cuts && self.cut_time(None, order, now).is_none()
+                });
+                cut_by_own_option += usize::from(own.is_some());
+                self.schedule_cut(Some(service), spot, own);
                 self.cut_what_is_due(Some(service), now);
             }
         }
@@ -109,6 +110,11 @@ impl Estate {
             receipt
                 .said
                 .push(format!("{scope} is drained: it takes no new connection for any service"));
+            if cut_by_own_option > 0 {
+                receipt.said.push(format!(
+                    "services whose own stop_option cuts their sessions: {cut_by_own_option}"
+                ));
+            }
             self.leave_sessions(None, spot, order, receipt, now);
         } else {
             receipt.said.push(format!("{scope} is no longer drained"));
@@ -190,13 +196,13 @@ impl Estate {
             ));
         }
         self.services[service].memory.stopped.set(&path, false);
-        self.schedule_cut(Some(service), spot, None);
+        self.call_off_cuts(service, spot);
         self.forget_fan(Some(service), spot, now);
         receipt.said.push(format!("{name} is started on {scope}"));
         // Lifting a stop is worth doing even where no slot is free.
         match self.take_vacant_slot(service, spot, order, receipt, now) {
             Err(why) if before.stopped.get(&path) => {
-                receipt.said = vec![format!("{name} is no longer stopped on {scope}, but {why}")]
+                receipt.said[0] = format!("{name} is no longer stopped on {scope}, but {why}")
             }
             Err(why) => {
                 self.services[service].memory = before;

@@ -10,6 +10,9 @@ use super::slots::Slots;
 use crate::config::{Fit, Lists, Locality, Service};
 use crate::feed::{Group, ServiceState};
 
+/// Up to this many databases are all looked at, whether or not they offer the service.
+const SMALL_POOL: usize = 16;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Placed {
     pub group: Group,
@@ -81,6 +84,15 @@ impl<'e> Placer<'e> {
         let mut memory = self.memory.clone();
         let (mut failovers, mut pressed) = (Vec::new(), Vec::new());
         let mut slots = self.slots();
+        // The file may no longer have the lists under which the service moved.
+        let holds = |key: &str| {
+            let database = self.estate.names.database(key);
+            slots.as_ref().zip(database).is_some_and(|(slots, database)| slots.holds(database))
+        };
+        if memory.handover.take_if(|handover| !holds(&handover.to)).is_some() {
+            return Placer { memory: &memory, ..*self }.place(every_reason);
+        }
+        memory.databases.clear();
         if let Some(slots) = &mut slots {
             let failed = |database| self.health(database).needs_stand_in();
             failovers = slots.fill(failed, |holder, spare| self.distance(holder, spare));
@@ -89,7 +101,7 @@ impl<'e> Placer<'e> {
         }
         let holders = slots.as_ref().map(|slots| BTreeSet::from_iter(&slots.holders));
         let mut placed = Placed::default();
-        let mut refusal = None;
+        let (mut refusal, mut may_return) = (None, false);
         for database in self.considered(every_reason) {
             let fit = self.fit(database);
             let is_pressed = pressed.contains(&database);
@@ -110,8 +122,10 @@ impl<'e> Placer<'e> {
                 );
             }
             for (number, out) in self.estate.names.instances_of(database).zip(local.outs) {
-                let by_order = out.filter(|out| out.is_by_order());
-                refusal = refusal.or(by_order.filter(|_| has_turn && fit != Fit::Wrong));
+                if let Some(out) = out.filter(|_| has_turn && fit != Fit::Wrong) {
+                    refusal = refusal.or(out.is_by_order().then_some(out));
+                    may_return |= out == Out::Handover || Health::of(Some(out)) > Health::Held;
+                }
                 match out
                     .filter(|out| has_turn || *out != Out::Starting)
                     .or((!has_turn).then_some(Out::Idle))
@@ -123,7 +137,8 @@ impl<'e> Placer<'e> {
             }
         }
         memory.instances.retain(|_, moves| !moves.is_empty());
-        placed.state = self.state(refusal.filter(|_| placed.serving().is_empty()));
+        // Clients wait for an instance that has failed, even if another was stopped.
+        placed.state = self.state(refusal.filter(|_| placed.serving().is_empty() && !may_return));
         placed.pressed = pressed;
         Outcome { placed, memory, failovers }
     }
@@ -146,8 +161,10 @@ impl<'e> Placer<'e> {
     fn considered(&self, every_reason: bool) -> Vec<usize> {
         let (estate, placement) = (self.estate, &self.service.placement);
         let pool = &estate.pools[&placement.pool];
-        let any_may_run_it =
-            every_reason || !must_be_offered(self.service) || self.service.start_hook.is_some();
+        let any_may_run_it = every_reason
+            || estate.config.pools[&placement.pool].len() <= SMALL_POOL
+            || !must_be_offered(self.service)
+            || self.service.start_hook.is_some();
         let mut databases = if placement.databases.is_some() || any_may_run_it {
             placement.considered(&estate.config, &pool.primaries)
         } else {
@@ -207,8 +224,16 @@ impl<'e> Placer<'e> {
         for holder in
             slots.holders.iter().copied().filter(|holder| self.health(*holder).needs_stand_in())
         {
+            // A slot that is vacant only because of its holder's role is an everyday state, which
+            // must not undo the stop of another holder.
+            let has_failed =
+                self.fit(holder) == Fit::Member && self.health(holder) == Health::Failed;
             let is_target = |database: &usize| {
-                stopped.get(&[&self.estate.facts[*database].key])
+                let key = &self.estate.facts[*database].key;
+                stopped.get(&[key])
+                    && (has_failed || !slots.holds(*database))
+                    // Its writes would come after the SCN that the hand-over waits for.
+                    && self.memory.handover.as_ref().is_none_or(|handover| handover.from != *key)
                     && !pressed.contains(database)
                     && self.fit(*database) == Fit::Member
                     && self.regions_apart(holder, *database).is_some()

@@ -162,7 +162,7 @@ impl Estate {
                 self.services[service].memory.databases = moves;
             }
         }
-        self.schedule_cut(Some(service), level.spot(to), None);
+        self.call_off_cuts(service, level.spot(to));
         receipt.said.push(format!("{name} moves from {from_scope} to {to_scope}"));
         Ok(())
     }

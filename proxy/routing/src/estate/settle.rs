@@ -45,7 +45,7 @@ impl Estate {
             .filter(|index: &usize| matches!(self.facts[*index].title, Title::Disputed(_)));
         let alarms: Vec<_> =
             disputed.map(|index| format!("ALARM: {}", self.describe_title(index))).collect();
-        self.changes.notices.extend(alarms);
+        alarms.into_iter().for_each(|alarm| self.say(alarm));
     }
 
     pub(super) fn place_stale(&mut self, now: Duration) {
@@ -69,7 +69,7 @@ impl Estate {
         }
     }
 
-    fn award_titles(&mut self, name: &Option<String>, now: Duration) {
+    pub(super) fn award_titles(&mut self, name: &Option<String>, now: Duration) {
         let config = self.config.clone();
         let members = &config.pools[name];
         for (index, title) in members.iter().copied().zip(titles(&config, &self.facts, members)) {
@@ -88,8 +88,12 @@ impl Estate {
         };
         let disputed = with(&|facts| matches!(facts.title, Title::Disputed(_)));
         let primaries = with(&|facts| facts.title == Title::Holds(Role::Primary));
-        let offering_all =
-            with(&|facts| facts.instances.iter().any(|instance| instance.offers().is_none()));
+        let offering_all = with(&|facts| {
+            facts
+                .instances
+                .iter()
+                .any(|instance| instance.out.is_none() && instance.offers().is_none())
+        });
         let pool = self.pools.entry(name.clone()).or_default();
         if pool.dispute.is_none() {
             self.changes
@@ -166,6 +170,7 @@ impl Estate {
     }
 
     fn note_failover(&mut self, service: usize, from: usize, to: usize) {
+        self.call_off_cuts(service, (Some(to), None));
         if self.redirect_handover(service, from, to) {
             return;
         }

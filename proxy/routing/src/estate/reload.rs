@@ -1,0 +1,94 @@
+//! Taking a new file without forgetting what the probes have shown.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::facts::{InstanceFacts, ProbeState};
+use super::place::Placed;
+use super::{Changes, Estate};
+use crate::names::Names;
+use crate::{Config, feed};
+
+impl Estate {
+    /// What is known of the instances that the new file keeps stays known.
+    pub fn reload(&mut self, config: Arc<Config>, now: Duration) {
+        // A change of role that is not yet settled must still cut.
+        for pool in self.stale_pools.clone() {
+            self.award_titles(&pool, now);
+        }
+        let old = std::mem::replace(self, Self::new(config, self.memory(), now));
+        let config = self.config.clone();
+        for (index, database) in config.databases.iter().enumerate() {
+            let Some(known) = old.names.database(&database.name) else { continue };
+            let (before, old_facts) = (&old.config.databases[known], &old.facts[known]);
+            let facts = &mut self.facts[index];
+            (facts.claimed_at, facts.confirmed_at) = (old_facts.claimed_at, old_facts.confirmed_at);
+            (facts.last_lag, facts.lagging) = (old_facts.last_lag, old_facts.lagging.clone());
+            for (position, (name, address)) in database.instances.iter().enumerate() {
+                let same = old.names.instance(known, name).map(|number| old.names.locate(number).1);
+                if let Some(same) = same.filter(|same| before.instances[*same].1 == *address) {
+                    let kept = old_facts.instances[same].clone();
+                    let InstanceFacts { key, listener, .. } = kept.clone();
+                    let unprobed = InstanceFacts { key, listener, ..InstanceFacts::default() };
+                    self.facts[index].instances[position] = match (&before.probe, &database.probe) {
+                        (Some(_), Some(_)) => kept,
+                        (_, None) => unprobed,
+                        // A probe that the file has just gained must not take the instance away.
+                        (None, Some(_)) => InstanceFacts {
+                            probe: ProbeState::Failing("it has not answered yet".into()),
+                            ..unprobed
+                        },
+                    };
+                    self.index_offers(index, position, None);
+                }
+            }
+            self.review(index, now);
+        }
+        self.assume_titles();
+        self.carry_placements(&old);
+        self.carry_starts(&old);
+        (self.has_settled, self.last_fan) = (old.has_settled, old.last_fan);
+        self.changes = Changes { table: true, memory: true, ..old.changes };
+    }
+
+    /// So that no hook runs again before its time.
+    fn carry_starts(&mut self, old: &Self) {
+        for (service, state) in self.config.services.iter().zip(&mut self.services) {
+            let known = old.names.service(&service.name);
+            let same =
+                known.filter(|known| old.config.services[*known].start_hook == service.start_hook);
+            for (number, start) in same.iter().flat_map(|same| &old.services[*same].offers.starts) {
+                let number = renumber(old, &self.names, *number);
+                state.offers.starts.extend(number.map(|number| (number, *start)));
+            }
+        }
+    }
+
+    /// So that only what the new file changes is news.
+    fn carry_placements(&mut self, old: &Self) {
+        let renumber = |number: &u32| renumber(old, &self.names, *number);
+        let mut carried: HashMap<_, Arc<Placed>> = HashMap::default();
+        for (service, state) in self.config.services.iter().zip(&mut self.services) {
+            let Some(known) = old.names.service(&service.name) else { continue };
+            let placed = &old.services[known].placed;
+            let renumbered = carried.entry(Arc::as_ptr(placed)).or_insert_with(|| {
+                let mut members: Vec<_> = placed.serving().iter().filter_map(renumber).collect();
+                members.sort_unstable();
+                Placed {
+                    group: feed::Group { members, fallbacks: Vec::new() },
+                    ..Placed::default()
+                }
+                .into()
+            });
+            state.placed = renumbered.clone();
+        }
+    }
+}
+
+fn renumber(old: &Estate, names: &Names, instance: u32) -> Option<u32> {
+    let (database, position) = old.names.locate(instance);
+    let database = &old.config.databases[database];
+    names.instance(names.database(&database.name)?, &database.instances[position].0)
+}
