@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use criterion::{Criterion, criterion_group, criterion_main};
+use tnsgate_routing::feed::Loads;
+use tnsgate_routing::report::Load;
 use tnsgate_routing::{Config, Lease, Table};
 use tnsgate_tns::{Connect, ConnectReader, Request};
 
@@ -61,5 +63,49 @@ fn routing(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, routing);
+/// Oracle's limits: 10,000 services, 10,000 instances and 10 regions. With two pools, each service
+/// has 5,000 instances.
+fn large_table(pools: usize, loads: bool) -> Table {
+    const SIZE: usize = 10_000;
+    let mut file = String::from("region = 'r0'\n[[listener]]\naddress = '127.0.0.1:0'\n");
+    for n in 0..SIZE {
+        let (pool, region) = (n % pools, n / pools % 10);
+        file += &format!("[database.d{n}]\npool = 'p{pool}'\nregion = 'r{region}'\n");
+        file += &format!("instances.i{n} = 'h{n}.test:1521'\n[service.s{n}]\npool = 'p{pool}'\n");
+    }
+    let table = Table::build(&Config::parse(file.as_bytes()).unwrap(), None);
+    for n in (0..SIZE).filter(|_| loads) {
+        let load = Load { goodness: n as f32, delta: 1.0 };
+        let services =
+            (n % pools..SIZE).step_by(pools).map(|service| (format!("s{service}"), load));
+        table.report(&Loads {
+            database: format!("d{n}"),
+            instance: format!("i{n}"),
+            services: services.collect(),
+        });
+    }
+    table
+}
+
+/// Every service in turn, in a scattered order, so that the caches hold little of what is needed.
+fn at_scale(criterion: &mut Criterion) {
+    let descriptors: Vec<_> = (0..10_000)
+        .map(|n| format!("(CONNECT_DATA=(SERVICE_NAME=s{}))", n * 7919 % 10_000))
+        .collect();
+    let requests: Vec<_> =
+        descriptors.iter().map(|text| Request::parse(text.as_bytes()).unwrap()).collect();
+    for (case, pools, loads) in [
+        ("pools_of_4", 2500, false),
+        ("pools_of_4_with_loads", 2500, true),
+        ("pools_of_16_with_loads", 625, true),
+        ("pools_of_5000", 2, false),
+    ] {
+        let (table, mut requests) = (large_table(pools, loads), requests.iter().cycle());
+        criterion.bench_function(&format!("select_among_10000/{case}"), |bencher| {
+            bencher.iter(|| select(&table, requests.next().unwrap()));
+        });
+    }
+}
+
+criterion_group!(benches, routing, at_scale);
 criterion_main!(benches);

@@ -1,27 +1,30 @@
-//! The `demo` command: tnsgate in front of simulated databases, on loopback.
+//! The `demo` command: both daemons in front of simulated databases, on loopback.
 
-use std::net::{Ipv4Addr, SocketAddr};
+mod site;
+mod traffic;
+
 use std::path::PathBuf;
+use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
+use tnsgate_loadgen::process::output_of;
 use tnsgate_loadgen::{
-    Answer, Client, Database, DatabaseConfig, Event, Failure, Proxy, Report, Target, Workload,
-    interrupt,
+    Agent, Answer, Client, Event, Failure, Proxy, Report, Target, Workload, interrupt,
 };
 use tnsgate_tns::ora;
 
 use crate::status::Status;
 use crate::{say, values};
+use site::Site;
+use traffic::Traffic;
 
-const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 const SESSIONS: usize = 4;
-const LOGONS: u64 = 200;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The proxy [default: the tnsgate beside this program]
+    /// The proxy, with tnsgate-agent beside it [default: the tnsgate beside this program]
     #[arg(long, value_name = "PATH")]
     tnsgate: Option<PathBuf>,
     /// How long each service is under load
@@ -32,15 +35,15 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let binary = Proxy::find_binary(self.tnsgate.as_deref())?;
-        let start = |name| Database::start(ANY_LOOPBACK_PORT, DatabaseConfig::named(name));
-        let (east1a, east1b, west1a) = (start("east1a")?, start("east1b")?, start("west1a")?);
-        let answer = Answer::Redirect(west1a.address());
-        let scan = DatabaseConfig { resend: true, answer, ..DatabaseConfig::named("scan") };
-        let scan = Database::start(ANY_LOOPBACK_PORT, scan)?;
-        let proxy = Proxy::start(binary, &config(&east1a, &east1b, &scan))?;
+        let site = Site::start()?;
+        let proxy = Proxy::start(binary, &site.config())?;
+        let _agent = Agent::start(&proxy)?;
 
         let Status { io, fast_path, .. } = Status::of(&proxy)?;
-        say(format_args!("tnsgate is on {} (io {io}, fast path {fast_path})", proxy.address()))?;
+        say(format_args!(
+            "tnsgate is on {} (io {io}, fast path {fast_path}), fed by its agent",
+            proxy.address()
+        ))?;
         say("  east1  primary  instances east1a and east1b")?;
         say("  west1  standby  instance west1a, behind a listener that sends RESEND and REDIRECT")?;
 
@@ -58,10 +61,9 @@ impl Args {
         ensure!(refusal == Failure::Refused(ora::UNKNOWN_SERVICE), "payroll: {refusal}");
         say(format_args!("  payroll   {refusal}"))?;
 
-        say("\neast1a dies, and no logon fails:")?;
-        show_logons(&proxy, "before", &["east1a", "east1b"])?;
-        drop(east1a);
-        show_logons(&proxy, "after", &["east1b"])
+        Traffic::during(proxy.address(), ["sales", "sales_ro"], |traffic| {
+            play(&site, &proxy, traffic)
+        })
     }
 
     fn show_load(&self, proxy: &Proxy, service: &str, allowed: &[&str]) -> anyhow::Result<()> {
@@ -86,15 +88,55 @@ impl Args {
     }
 }
 
-fn show_logons(proxy: &Proxy, label: &str, allowed: &[&str]) -> anyhow::Result<()> {
-    let target = Target::service(proxy.address(), "sales");
-    let report = Workload { verify: true, ..Workload::storm(target, LOGONS) }.run()?;
-    check(&report, allowed)?;
-    let (logons, failed) = (report.operations, report.failures());
-    say(format_args!(
-        "  {label:<9} {logons} logons, {failed} failed: {}",
-        report.describe_databases()
-    ))
+fn play(site: &Site, proxy: &Proxy, traffic: &Traffic) -> anyhow::Result<()> {
+    let (east, west): (&[&str], &[&str]) = (&["east1a", "east1b"], &["west1a"]);
+    let show = |expected| {
+        traffic.settle(expected)?.iter().try_for_each(|line| say(format_args!("  {line}")))
+    };
+    let run = |arguments: &[&str]| {
+        say(format_args!("  $ tnsgate {}", arguments.join(" ")))?;
+        output_of(&mut proxy.command(arguments))?
+            .lines()
+            .try_for_each(|line| say(format!("    {line}").trim_end()))
+    };
+    let session = |instance: &str| {
+        let descriptor = format!("(CONNECT_DATA=(SERVICE_NAME=sales)(INSTANCE_NAME={instance}))");
+        Client::connect(&Target::descriptor(proxy.address(), &descriptor))
+    };
+
+    say("\nClients now log on without a break. Where the last 100 of each service went:")?;
+    show([east, west])?;
+
+    say("\nwest1 falls 40 s behind, so the primary takes the reads:")?;
+    site.make_standby("west1", 40)?;
+    show([east, east])?;
+    run(&["explain", "sales_ro"])?;
+
+    say("\nIt catches up, and gets them back:")?;
+    site.make_standby("west1", 1)?;
+    show([east, west])?;
+
+    say("\neast1a is drained for patching:")?;
+    let mut open = session("east1a")?;
+    run(&["drain", "--instance", "east1a"])?;
+    show([&["east1b"], west])?;
+    say(format_args!("  a session that was open still answers from {}", open.database()?))?;
+    open.close()?;
+    run(&["start", "service", "--instance", "east1a"])?;
+    show([east, west])?;
+
+    say("\nA switchover. For a second there is no primary, and writers wait:")?;
+    let mut open = session("east1b")?;
+    site.make_standby("east1", 0)?;
+    sleep(Duration::from_secs(1));
+    site.make_primary("west1")?;
+    show([west, east])?;
+    let cut = open.database().err().context("a writer stayed on the old primary")?;
+    say(format_args!("  a writer that was open on east1b is cut: {cut}"))?;
+
+    say("\neast1a refuses its clients, who never notice:")?;
+    site.east1a.set_answer(Answer::Refuse(ora::UNKNOWN_SERVICE));
+    show([west, &["east1b"]])
 }
 
 fn check(report: &Report, allowed: &[&str]) -> anyhow::Result<()> {
@@ -103,28 +145,4 @@ fn check(report: &Report, allowed: &[&str]) -> anyhow::Result<()> {
     let is_routed_right = report.databases.keys().all(|name| allowed.contains(&name.as_str()));
     ensure!(is_routed_right, "sessions went astray: {}", report.describe_databases());
     Ok(())
-}
-
-fn config(east1a: &Database, east1b: &Database, scan: &Database) -> String {
-    let [east1a, east1b, scan] = [east1a, east1b, scan].map(Database::address);
-    format!(
-        r#"
-[[listener]]
-address = "{ANY_LOOPBACK_PORT}"
-
-[database.east1]
-role = "primary"
-instances = {{ east1a = "{east1a}", east1b = "{east1b}" }}
-
-[database.west1]
-role = "physical_standby"
-instances = {{ west1a = "{scan}" }}
-
-[service.sales]
-role = "primary"
-
-[service.sales_ro]
-role = "physical_standby"
-"#
-    )
 }

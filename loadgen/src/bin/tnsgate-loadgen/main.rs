@@ -1,5 +1,6 @@
 //! The command line of tnsgate's load generator.
 
+mod changes;
 mod compare;
 mod db;
 mod demo;
@@ -32,6 +33,8 @@ enum Command {
     Idle(load::IdleArgs),
     /// Measure tnsgate's data paths beside HAProxy and nginx (needs root)
     Compare(compare::Args),
+    /// Measure how soon the agent's changes and cuts reach clients, and what they cost
+    Changes(changes::Args),
 }
 
 fn main() -> ExitCode {
@@ -54,6 +57,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Storm(args) => args.run(),
         Command::Idle(args) => args.run(),
         Command::Compare(args) => args.run(),
+        Command::Changes(args) => args.run(),
     }
 }
 

@@ -12,7 +12,7 @@ pub struct Status {
     pub io: String,
     pub fast_path: String,
     pub sessions: ByPath,
-    /// Running totals, up to a second old.
+    /// Since the start.
     pub bytes: ByPath,
 }
 
