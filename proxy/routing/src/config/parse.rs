@@ -74,9 +74,9 @@ impl Config {
             doubts: HashMap::new(),
             failover_wait: top.optional("failover_wait", service::failover_wait)?,
         };
-        for database in at_least_one(&top, "database", "[database.NAME]", Item::entries)? {
-            reader.database(database)?;
-        }
+        let databases = at_least_one(&top, "database", "[database.NAME]", Item::entries)?;
+        databases.iter().try_for_each(|database| reader.database(*database))?;
+        databases.iter().try_for_each(|database| reader.check_replicats(*database))?;
         reader.regions(&top)?;
         for service in at_least_one(&top, "service", "[service.NAME]", Item::entries)? {
             reader.service(service)?;
@@ -228,6 +228,19 @@ impl Reader {
         primaries.extend((database.role == Role::Primary).then_some(index));
         self.config.databases.push(database);
         Ok(())
+    }
+
+    /// A source may come later in the file than its target.
+    fn check_replicats(&self, database: Item) -> Result<()> {
+        let goldengate = subsection(database, DATABASE_KEYS)?.get("goldengate");
+        let Some(settings) = goldengate.filter(|item| item.is_table()) else { return Ok(()) };
+        let replicats = settings
+            .section(agent::GOLDENGATE_KEYS, |_| None)?
+            .optional("replicats", Item::entries)?;
+        replicats
+            .into_iter()
+            .flatten()
+            .try_for_each(|source| self.find_database(source, source.key_as_name()?).map(drop))
     }
 
     fn listener(&mut self, item: Item) -> Result<()> {

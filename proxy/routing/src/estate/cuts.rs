@@ -57,20 +57,29 @@ impl Estate {
 
     /// The service has come back there. A stop or a drain that still stands keeps its time.
     pub(super) fn call_off_cuts(&mut self, service: usize, spot: Spot) {
-        if self.services[service].memory.signals.cut_due.is_empty() {
+        self.schedule_cut_around(service, spot, None, |estate, path| estate.drained.get(path));
+    }
+
+    /// Leaves the instances alone where the service is stopped, or that are `spared`.
+    pub(super) fn schedule_cut_around(
+        &mut self,
+        service: usize,
+        spot: Spot,
+        due: Option<Duration>,
+        spared: impl Fn(&Self, &[&str]) -> bool,
+    ) {
+        let memory = &self.services[service].memory;
+        if due.is_none() && memory.signals.cut_due.is_empty() {
             return;
         }
-        let memory = &self.services[service].memory;
-        let standing = self.instances_in(Some(service), spot).into_iter().filter_map(|spot| {
+        let kept = self.instances_in(Some(service), spot).into_iter().filter_map(|spot| {
             let path = self.path(spot);
             let path = borrowed(&path);
-            let stands = memory.stopped.get(&path) || self.drained.get(&path);
-            stands.then(|| (spot, memory.signals.cut_due.get(&path)))
+            let is_kept = memory.stopped.get(&path) || spared(self, &path);
+            is_kept.then(|| (spot, Some(memory.signals.cut_due.get(&path))))
         });
-        let standing: Vec<_> = standing.collect();
-        self.schedule_cut(Some(service), spot, None);
-        for (spot, due) in standing {
-            self.schedule_cut(Some(service), spot, Some(due));
+        for (spot, due) in Vec::from_iter([(spot, due)].into_iter().chain(kept)) {
+            self.schedule_cut(Some(service), spot, due);
         }
         self.changes.memory = true;
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::names::Names;
+
 /// A path is empty, a database's name, or that and an instance's; in lower case.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,10 +53,28 @@ impl<T: Copy + PartialEq + Default> Marks<T> {
         }
     }
 
+    /// Drops what was set for databases and instances that the file does not have.
+    pub fn keep_known(&mut self, names: &Names) {
+        self.within.retain(|database, marks| {
+            let Some(database) = names.database(database) else { return false };
+            marks.within.retain(|instance, _| names.instance(database, instance).is_some());
+            !marks.is_empty()
+        });
+    }
+
     /// Whether one value holds throughout `path`.
     pub fn is_uniform(&self, path: &[&str]) -> bool {
         let node = path.iter().try_fold(self, |node, name| node.within.get(*name));
         node.is_none_or(|node| node.within.is_empty())
+    }
+
+    /// The value at `path`, and then each that was set below it.
+    pub fn entries_within<'m>(&'m self, path: &[&'m str]) -> Vec<(Vec<&'m str>, T)> {
+        let below = self
+            .entries()
+            .into_iter()
+            .filter(|(entry, _)| entry.len() > path.len() && entry.starts_with(path));
+        [(path.to_vec(), self.get(path))].into_iter().chain(below).collect()
     }
 
     /// Each value that was set, the widest first.

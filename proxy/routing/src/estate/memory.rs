@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::marks::Marks;
 use crate::config::Role;
 use crate::feed::Cut;
+use crate::names::Names;
 
 pub const FORMAT: u32 = 1;
 
@@ -105,6 +106,27 @@ pub(super) enum Step {
     /// The source's SCN is to be read, by a probe begun after this time.
     Drained(Duration),
     CatchingUp(u64),
+}
+
+impl Memory {
+    /// So that it does not grow with every name that the file has ever had.
+    pub(super) fn keep_known(&mut self, names: &Names) {
+        self.drained.keep_known(names);
+        self.common.keep_known(names);
+        for service in self.services.values_mut() {
+            service.stopped.keep_known(names);
+            service.disabled.keep_known(names);
+            service.signals.keep_known(names);
+            service.instances.retain(|database, _| names.database(database).is_some());
+        }
+    }
+}
+
+impl Signals {
+    fn keep_known(&mut self, names: &Names) {
+        self.fan.keep_known(names);
+        self.cut_due.keep_known(names);
+    }
 }
 
 impl Default for Memory {

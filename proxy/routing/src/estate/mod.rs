@@ -71,7 +71,6 @@ pub struct Estate {
     changes: Changes,
 }
 
-#[derive(Default)]
 struct ServiceState {
     memory: ServiceMemory,
     offers: Offers,
@@ -117,16 +116,23 @@ pub struct Hook {
 impl Estate {
     /// No instance serves until it has been probed.
     pub fn new(config: Arc<Config>, mut memory: Memory, now: Duration) -> Self {
+        let names = Names::new(&config);
+        memory.keep_known(&names);
         let mut pools: BTreeMap<_, Pool> =
             config.pools.keys().map(|name| (name.clone(), Pool::default())).collect();
-        let mut services = Vec::new();
+        // One for all, so that the first placement is compared with it once.
+        let (mut services, unplaced) = (Vec::new(), Arc::<Placed>::default());
         for (index, service) in config.services.iter().enumerate() {
             let pool = pools.entry(service.placement.pool.clone()).or_default();
             pool.services.push(index);
             pool.lag_limits.extend(service.placement.lag);
             let memory =
                 memory.services.remove(&service.name.to_ascii_lowercase()).unwrap_or_default();
-            services.push(ServiceState { memory, ..ServiceState::default() });
+            services.push(ServiceState {
+                memory,
+                offers: Offers::default(),
+                placed: unplaced.clone(),
+            });
         }
         let facts = config.databases.iter().map(|database| {
             DatabaseFacts::new(
@@ -135,7 +141,7 @@ impl Estate {
             )
         });
         let mut estate = Self {
-            names: Names::new(&config),
+            names,
             aliases: Aliases::new(&config),
             facts: facts.collect(),
             signalled: (0..services.len())
@@ -210,11 +216,15 @@ impl Estate {
                 }
             },
         );
-        let (mut groups, mut numbers) = (Vec::new(), HashMap::default());
+        // By address first, so that a group which many share is hashed once.
+        let (mut groups, mut numbers, mut distinct) =
+            (Vec::new(), HashMap::default(), HashMap::default());
         let services = self.config.services.iter().zip(&self.services).map(|(service, state)| {
             let group = *numbers.entry(Arc::as_ptr(&state.placed)).or_insert_with(|| {
-                groups.push(state.placed.group.clone());
-                groups.len() as u32 - 1
+                *distinct.entry(&state.placed.group).or_insert_with(|| {
+                    groups.push(state.placed.group.clone());
+                    groups.len() as u32 - 1
+                })
             });
             FedService { name: service.name.clone(), group, state: state.placed.state }
         });

@@ -95,16 +95,13 @@ impl Estate {
         self.changes.table = true;
         let mut cut_by_own_option = 0;
         for service in self.pools[&self.config.databases[database].pool].services.clone() {
-            // A service's own stop keeps its own time.
-            if !self.services[service].memory.stopped.get(&path) {
-                let own = drain.then(|| self.cut_time(Some(service), order, now)).flatten();
-                let own = own.filter(|_| {
-                    self.config.services[service].cuts && self.cut_time(None, order, now).is_none()
-                });
-                cut_by_own_option += usize::from(own.is_some());
-                self.schedule_cut(Some(service), spot, own);
-                self.cut_what_is_due(Some(service), now);
-            }
+            let follows_own = drain
+                && self.config.services[service].cuts
+                && self.cut_time(None, order, now).is_none();
+            let own = self.cut_time(Some(service), order, now).filter(|_| follows_own);
+            cut_by_own_option += usize::from(own.is_some());
+            self.schedule_cut_around(service, spot, own, |_, _| false);
+            self.cut_what_is_due(Some(service), now);
         }
         if drain {
             receipt
@@ -226,22 +223,15 @@ impl Estate {
             return;
         }
         // As in GDS it starts again, but only where it was disabled.
-        let was = memory.disabled.clone();
-        let within = was
-            .entries()
-            .into_iter()
-            .filter(|(entry, disabled)| *disabled && entry.starts_with(&path));
-        let paths: Vec<_> = was
-            .get(&path)
-            .then(|| path.clone())
-            .into_iter()
-            .chain(within.map(|(entry, _)| entry))
-            .collect();
-        memory.disabled.set(&path, false);
-        for path in paths {
-            memory.stopped.set(&path, false);
-            memory.signals.cut_due.set(&path, Duration::ZERO);
+        let before = memory.clone();
+        for (within, is_disabled) in before.disabled.entries_within(&path) {
+            let stops = before.stopped.entries_within(&within).into_iter();
+            stops.for_each(|(path, stop)| memory.stopped.set(&path, stop && !is_disabled));
+            for (path, due) in before.signals.cut_due.entries_within(&within) {
+                memory.signals.cut_due.set(&path, if is_disabled { Duration::ZERO } else { due });
+            }
         }
+        memory.disabled.set(&path, false);
         receipt.said.push(format!("{name} is enabled on {scope}"));
     }
 

@@ -18,6 +18,7 @@ impl Estate {
     /// Places each service that may be affected, and hands over what is to be done.
     pub fn settle(&mut self, now: Duration) -> Changes {
         self.place_stale(now);
+        self.has_settled = true;
         std::mem::take(&mut self.changes)
     }
 
@@ -57,7 +58,7 @@ impl Estate {
             }
             self.place(stale, now);
         }
-        (self.has_settled, self.ordered) = (true, false);
+        self.ordered = false;
     }
 
     /// What was stored, or what the file now declares, is no change of role.

@@ -6,6 +6,7 @@ use super::time;
 use crate::config::source::{Item, Result, Section};
 use crate::config::{Agent, GoldenGate, Login, Privilege, Probe, Program, Secret};
 
+pub const GOLDENGATE_KEYS: &[&str] = &["schema", "heartbeat", "replicats"];
 const LOGIN_KEYS: &[&str] = &["user", "password_file", "password_env", "service", "privilege"];
 
 pub fn settings(top: &Section) -> Result<Agent> {
@@ -56,7 +57,7 @@ pub fn goldengate(item: Item) -> Result<Option<GoldenGate>> {
     if !item.is_table() {
         return Ok(item.flag()?.then_some(settings));
     }
-    let section = item.section(&["schema", "heartbeat", "replicats"], |_| None)?;
+    let section = item.section(GOLDENGATE_KEYS, |_| None)?;
     settings.schema = section.optional("schema", identifier)?.unwrap_or(settings.schema);
     settings.heartbeat = time(&section, "heartbeat", 1000, settings.heartbeat)?;
     for entry in section.optional("replicats", Item::entries)?.unwrap_or_default() {

@@ -115,7 +115,7 @@ impl Reader {
         }
     }
 
-    fn find_database(&self, item: Item, name: &str) -> Result<usize> {
+    pub(super) fn find_database(&self, item: Item, name: &str) -> Result<usize> {
         let known = self.config.databases.iter().map(|database| database.name.as_str());
         self.databases
             .get(&name.to_ascii_lowercase())
