@@ -50,3 +50,10 @@ fn lag_is_no_failure_and_says_why() {
         ["SERVICEMEMBER s1 down DEPENDENCY", "SERVICE s down DEPENDENCY"]
     );
 }
+
+#[test]
+fn an_order_before_the_first_probes_makes_no_news_of_them() {
+    let mut rig = Rig::new(RAC, "");
+    rig.restart_unprobed().order(order(Stop, "r/r1")).wait(1).serves("r2 r3");
+    assert_eq!(emitted(&mut rig), [""; 0]);
+}

@@ -12,3 +12,5 @@ mod placement;
 mod rig;
 mod roles;
 mod selection;
+mod simulation;
+mod stored;

@@ -150,3 +150,17 @@ fn mistakes_list_near_matches_and_change_nothing() {
         .refuses(of_all(Disable, "p"), "name a service")
         .refuses(cutting_after(u64::MAX, order(Stop, "")), "30 days");
 }
+
+#[test]
+fn a_drain_and_its_end_keep_the_cut_of_a_stop_within_it() {
+    let mut rig = Rig::new(RAC, "");
+    rig.order(cutting_after(2, order(Stop, "r/r1"))).order(of_all(Stop, "r"));
+    rig.order(of_all(Start, "r")).wait(3).has_cut(&["app on r/r1"]);
+}
+
+#[test]
+fn enable_lifts_no_stop_where_the_service_was_not_disabled() {
+    let mut rig = Rig::new(RAC, "");
+    rig.order(order(Stop, "")).order(order(Disable, "")).order(order(Enable, "r/r1"));
+    rig.order(order(Stop, "r/r1")).order(order(Enable, "")).serves("r2 r3");
+}

@@ -262,18 +262,26 @@ impl Rig {
         self
     }
 
-    pub fn restart(&mut self) -> &mut Self {
+    pub fn restart_unprobed(&mut self) -> &mut Self {
         self.estate =
             Estate::new(self.estate.config().clone(), through_json(&self.stored), self.now);
-        self.probe();
+        self
+    }
+
+    pub fn restart(&mut self) -> &mut Self {
+        self.restart_unprobed().probe();
+        self
+    }
+
+    pub fn reload_unprobed(&mut self, file: &str) -> &mut Self {
+        let config = config(file);
+        self.table = Table::build(&config, Some(&self.table));
+        self.estate.reload(config, self.now);
         self
     }
 
     pub fn reload(&mut self, file: &str) -> &mut Self {
-        let config = config(file);
-        self.table = Table::build(&config, Some(&self.table));
-        self.estate.reload(config, self.now);
-        self.probe();
+        self.reload_unprobed(file).probe();
         self
     }
 

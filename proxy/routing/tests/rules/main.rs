@@ -1,6 +1,7 @@
 //! The file, the table built from it, and the choice of an instance.
 #![allow(clippy::unwrap_used, reason = "a panic fails the test")]
 
+mod agent_keys;
 mod config;
 mod fan_text;
 mod health;

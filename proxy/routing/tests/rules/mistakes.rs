@@ -3,7 +3,7 @@
 use tnsgate_routing::Config;
 use tnsgate_routing::config::MAX_FILE_SIZE;
 
-const VALID: &str = "\
+pub const VALID: &str = "\
 [[listener]]
 address = '127.0.0.1:1521'
 [database.east]
@@ -18,7 +18,7 @@ instances = { west1 = 'db2:1521' }
 
 /// The line at fault is the one that ends in `#!`.
 #[track_caller]
-fn reports(text: &str, fix: &str) {
+pub fn reports(text: &str, fix: &str) {
     let line = text.lines().position(|line| line.ends_with("#!")).map(|index| index + 1);
     for file in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
         let finding = Config::parse(file.as_bytes()).expect_err(text);
