@@ -21,7 +21,11 @@ pub struct Socket {
 }
 
 /// A connection that carries lines of JSON.
-pub struct Lines(BufReader<UnixStream>);
+pub struct Lines {
+    stream: BufReader<UnixStream>,
+    /// A line was too long, and what follows is the rest of it.
+    is_overrun: bool,
+}
 
 impl Socket {
     /// The caller has claimed the directory, so a socket that is there was left by a crash.
@@ -67,16 +71,21 @@ impl Drop for Socket {
 
 impl Lines {
     pub fn new(stream: UnixStream) -> Self {
-        Self(BufReader::new(stream))
+        Self { stream: BufReader::new(stream), is_overrun: false }
     }
 
-    /// The inner error is the peer's mistake. The end of the stream is an outer one.
+    /// The inner error is the peer's mistake. The end of the stream is an outer one, and so is a
+    /// read after a line that was too long.
     pub async fn read<T: DeserializeOwned>(&mut self, limit: u64) -> io::Result<Result<T, String>> {
+        if self.is_overrun {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
         let mut line = Vec::new();
-        let len = (&mut self.0).take(limit).read_until(b'\n', &mut line).await?;
+        let len = (&mut self.stream).take(limit).read_until(b'\n', &mut line).await?;
+        self.is_overrun = len as u64 == limit && !line.ends_with(b"\n");
         match serde_json::from_slice(&line) {
             _ if len == 0 => Err(io::ErrorKind::UnexpectedEof.into()),
-            Err(_) if len as u64 == limit => Ok(Err(format!("it has over {limit} bytes"))),
+            _ if self.is_overrun => Ok(Err(format!("it has over {limit} bytes"))),
             Err(error) if error.is_eof() => Ok(Err("it is truncated".into())),
             // The message may quote the peer.
             parsed => {
@@ -93,7 +102,7 @@ impl Lines {
     pub async fn write(&mut self, value: &impl Serialize) -> io::Result<()> {
         let mut line = serde_json::to_vec(value)?;
         line.push(b'\n');
-        timeout(TIMEOUT, self.0.write_all(&line)).await?
+        timeout(TIMEOUT, self.stream.write_all(&line)).await?
     }
 
     pub async fn answer<T: Serialize>(&mut self, answer: Result<T, String>) -> io::Result<()> {
@@ -102,6 +111,6 @@ impl Lines {
 
     /// Ready when the peer hangs up, or speaks out of turn.
     pub async fn stirs(&mut self) {
-        let _ = self.0.fill_buf().await;
+        let _ = self.stream.fill_buf().await;
     }
 }
