@@ -4,6 +4,7 @@ mod cases;
 mod inspect;
 mod leaks;
 mod rig;
+mod routes;
 mod stream;
 #[path = "../support/mod.rs"]
 mod support;
@@ -53,5 +54,7 @@ on_every_path! {
     cases::a_slow_reader,
     cases::a_reader_that_stops,
     cases::both_write_while_neither_reads,
+    routes::a_cut_resets_both_ends,
+    routes::a_service_kept_off_the_fast_path,
     leaks::nothing_leaks,
 }
