@@ -32,6 +32,7 @@ pub struct Proxy {
     // Before `home`, so that it ends before its files go.
     process: Process,
     home: Home,
+    run: Box<Command>,
     listeners: Vec<SocketAddr>,
 }
 
@@ -58,15 +59,8 @@ impl<'a> Launch<'a> {
         };
         command.args(["run", "--config"]).arg(home.config_path());
         command.envs(self.environment.iter().copied());
-        command.stdout(File::create(home.log_path())?).stderr(File::create(home.notices_path())?);
-        let mut process = Process::spawn(&mut command)?;
-        let mut status = process
-            .wait_until_ready(TIME_TO_START, || home.status())
-            .with_context(|| format!("tnsgate did not start: {}", home.notices().trim()))?;
-        let listeners = status.get_mut("listeners").map(Value::take).unwrap_or_default();
-        let listeners: Vec<_> = serde_json::from_value(listeners).context("status: listeners")?;
-        ensure!(!listeners.is_empty(), "tnsgate reports no listener");
-        Ok(Proxy { process, home, listeners })
+        let (process, listeners) = home.run(&mut command)?;
+        Ok(Proxy { process, home, run: command.into(), listeners })
     }
 }
 
@@ -153,6 +147,14 @@ impl Proxy {
         self.process.stop()
     }
 
+    /// Stops it if it runs, and starts it on the same file and state, with empty logs. A listener
+    /// on port 0 gets a new port.
+    pub fn restart(&mut self) -> anyhow::Result<()> {
+        self.stop()?;
+        (self.process, self.listeners) = self.home.run(&mut self.run)?;
+        Ok(())
+    }
+
     pub fn binary(&self) -> &Path {
         &self.home.binary
     }
@@ -184,6 +186,18 @@ impl Proxy {
 }
 
 impl Home {
+    fn run(&self, command: &mut Command) -> anyhow::Result<(Process, Vec<SocketAddr>)> {
+        command.stdout(File::create(self.log_path())?).stderr(File::create(self.notices_path())?);
+        let mut process = Process::spawn(command)?;
+        let mut status = process
+            .wait_until_ready(TIME_TO_START, || self.status())
+            .with_context(|| format!("tnsgate did not start: {}", self.notices().trim()))?;
+        let listeners = status.get_mut("listeners").map(Value::take).unwrap_or_default();
+        let listeners: Vec<_> = serde_json::from_value(listeners).context("status: listeners")?;
+        ensure!(!listeners.is_empty(), "tnsgate reports no listener");
+        Ok((process, listeners))
+    }
+
     fn state_dir(&self) -> PathBuf {
         self.directory.path().join("state")
     }
