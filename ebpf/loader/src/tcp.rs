@@ -33,6 +33,14 @@ pub fn unacknowledged(socket: &Socket) -> io::Result<u64> {
     Ok(len.max(0) as u64)
 }
 
+/// Resets the connection at once, and leaves the descriptor open.
+pub fn reset(socket: &Socket) -> io::Result<()> {
+    let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
+    // SAFETY: the address is as long as stated.
+    check(unsafe { libc::connect(socket.as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) })
+        .map(drop)
+}
+
 /// Has the listener wake nobody until a connection has data, or `seconds` have passed.
 pub fn defer_accept(socket: &Socket, seconds: c_int) -> io::Result<()> {
     set(socket, IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, seconds)

@@ -67,7 +67,7 @@ impl Link {
         Self { socket: socket.into(), registration: None.into(), outbox: RefCell::default() }
     }
 
-    pub fn socket(&self) -> &Socket {
+    pub fn socket(&self) -> &Rc<Socket> {
         &self.socket
     }
 

@@ -180,7 +180,7 @@ impl<'w> Record<'w> {
         (self.facts.source, self.facts.server) = (local_address(socket), Some(server));
     }
 
-    pub fn established(&mut self, instance: Arc<Instance>) -> Rc<Ticket> {
+    pub fn established(&mut self, instance: Arc<Instance>, client: &Rc<Socket>) -> Rc<Ticket> {
         let (shared, service) = (&self.worker.shared, self.service.take());
         let may_use_kernel = service.as_deref().is_none_or(|name| {
             shared.table.load().service(name).is_none_or(|service| service.fast_path)
@@ -191,6 +191,7 @@ impl<'w> Record<'w> {
             whereabouts,
             self.born,
             may_use_kernel,
+            client,
         ));
         self.ticket = Some((self.worker.sessions.enter(ticket.clone()), ticket.clone()));
         let traffic = &mut *self.worker.traffic.borrow_mut();

@@ -2,14 +2,16 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use slab::Slab;
+use socket2::Socket;
 use tnsgate_control::proxy::{Count, Place, Query, Session, Sessions};
+use tnsgate_loader::tcp;
 use tnsgate_routing::{Cuts, Instance, Table};
 
 use super::record::Facts;
@@ -36,6 +38,7 @@ pub struct Ticket {
     pub is_in_kernel: Cell<bool>,
     /// From its first time in the kernel.
     pub route: OnceCell<Rc<RouteEntry>>,
+    client: Weak<Socket>,
     cut: OnceCell<Rc<str>>,
     waker: OnceCell<Waker>,
 }
@@ -64,6 +67,7 @@ impl Ticket {
         whereabouts: Whereabouts,
         born: Duration,
         may_use_kernel: bool,
+        client: &Rc<Socket>,
     ) -> Self {
         Self {
             facts,
@@ -72,6 +76,7 @@ impl Ticket {
             may_use_kernel: may_use_kernel.into(),
             is_in_kernel: false.into(),
             route: OnceCell::new(),
+            client: Rc::downgrade(client),
             cut: OnceCell::new(),
             waker: OnceCell::new(),
         }
@@ -127,6 +132,7 @@ impl Registry {
     /// session that is cut before the first of them is reset.
     pub fn follow(&self, table: &Table, cuts: &Cuts, since: Duration, epoch: SystemTime) {
         let (tickets, mut known) = (self.0.borrow(), HashMap::default());
+        let mut doomed = Vec::new();
         for (_, ticket) in tickets.iter() {
             let (may_use_kernel, cut) = known.entry(ticket.whereabouts.key()).or_insert_with_key(
                 |(service, database, instance)| {
@@ -150,10 +156,16 @@ impl Registry {
             if let Some(route) = ticket.route.get() {
                 route.mirror(*may_use_kernel, cut.as_ref().map(|(before, _)| *before));
             }
-            if let Some((_, reason)) = cut.as_ref().filter(|(before, _)| ticket.born < *before) {
-                ticket.cut.get_or_init(|| reason.clone());
-                ticket.waker.get().into_iter().for_each(Waker::wake_by_ref);
-            }
+            let cut = cut.as_ref().filter(|(before, _)| ticket.born < *before);
+            doomed.extend(
+                cut.filter(|(_, reason)| ticket.cut.set(reason.clone()).is_ok()).map(|_| ticket),
+            );
+        }
+        for ticket in doomed {
+            // Clients hear of it before the rest of the work, which takes several times as long. Should this
+            // fail, the close resets too.
+            let _ = ticket.client.upgrade().map(|client| tcp::reset(&client));
+            ticket.waker.get().into_iter().for_each(Waker::wake_by_ref);
         }
     }
 
