@@ -20,7 +20,7 @@ use crate::Log;
 
 const MAX_SIZE: u64 = 256 << 20;
 /// Between writes that nobody waits for, so that a run of changes costs few.
-const PAUSE: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(1);
 
 /// It needs a `LocalSet`.

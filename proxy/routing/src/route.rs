@@ -6,9 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use foldhash::HashMap;
 
-use crate::report::Load;
 use crate::{Endpoint, HostPort};
 
 /// How long an instance that did not know a service is passed over for it.
@@ -22,15 +20,8 @@ pub struct Instance {
     sessions: AtomicU32,
     /// When the agent last brought it back, or 0.
     pub(crate) returned_ms: AtomicU64,
-    /// By [`Tally::id`].
-    pub(crate) loads: ArcSwapOption<HashMap<u64, Reported>>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Reported {
-    pub load: Load,
-    /// Connections sent there since.
-    pub sent: AtomicU32,
+    /// Counts its reports of loads. Each makes the earlier ones void.
+    pub(crate) reports: AtomicU32,
 }
 
 impl Instance {
@@ -40,7 +31,7 @@ impl Instance {
             name: name.into(),
             sessions: 0.into(),
             returned_ms: 0.into(),
-            loads: None.into(),
+            reports: 0.into(),
         }
     }
 
@@ -82,7 +73,6 @@ pub struct Candidate {
 /// What is kept of a service's connections.
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
-    pub id: u64,
     /// Rotates ties and shares.
     pub turn: AtomicU64,
     /// Listeners that did not know the service, and until when to believe it.

@@ -60,10 +60,28 @@ impl Estate {
                 let before = sent.map(|_| Duration::from_secs(fan.sent + 1));
                 self.cut(service, spot, before, "an unplanned FAN down event".into(), now);
             }
-            self.changes.hurry.extend(self.config.scope(spot).database);
+            if state == FanState::Failed
+                || state == FanState::Up && self.is_thought_absent(service, spot)
+            {
+                self.changes.hurry.extend(self.config.scope(spot).database);
+            }
         }
         receipt.said.iter().for_each(|said| self.say(format!("FAN: {said}")));
         Ok(receipt)
+    }
+
+    /// Whether the probes have yet to find it running there.
+    fn is_thought_absent(&self, service: Option<usize>, (database, instance): Spot) -> bool {
+        let Some(database) = database else { return false };
+        let instances =
+            self.facts[database].instances.iter().zip(self.names.instances_of(database));
+        let mut there = instances
+            .enumerate()
+            .filter(|(position, _)| instance.is_none_or(|own| own == *position));
+        there.any(|(_, (facts, number))| {
+            let lacks = |service: usize| !self.services[service].offers.by.contains(&number);
+            facts.out.is_some() || facts.offers().is_some() && service.is_some_and(lacks)
+        })
     }
 
     fn arrival(&mut self, now: Duration) -> Duration {

@@ -26,6 +26,8 @@ impl Estate {
             (Ok(()), old) => {
                 let news = (*old != Listener::Unasked).then(|| "answers again".into());
                 *listener = Listener::Up;
+                // It may have come back in another role.
+                self.changes.hurry.extend(news.as_ref().map(|_| database.into()));
                 news
             }
             (Err(why), _) => {

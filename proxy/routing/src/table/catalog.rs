@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::loads::ServiceLoads;
 use crate::config::{Config, Mode, Placement, Protocol};
 use crate::names::Names;
 use crate::route::Tally;
@@ -28,12 +29,13 @@ pub struct Catalog {
     /// The instances at each endpoint's address.
     pub residents: HashMap<HostPort, Vec<u32>>,
     pub redirect_targets: HashSet<HostPort>,
-    next_id: u64,
 }
 
 #[derive(Debug)]
 pub struct Entry {
     pub tally: Arc<Tally>,
+    /// The agent reports them anew after a reload.
+    pub loads: ServiceLoads,
     /// The same for services with the same [`Placement`].
     pub class: usize,
     /// By number, for a service with its own port or protocol.
@@ -80,7 +82,6 @@ impl Catalog {
             endpoints: Endpoints::default(),
             residents: HashMap::default(),
             redirect_targets: HashSet::default(),
-            next_id: previous.map_or(1, |previous| previous.next_id),
         };
         for database in &config.databases {
             for (name, address) in &database.instances {
@@ -109,10 +110,12 @@ impl Catalog {
             let known = previous.and_then(|previous| {
                 Some(previous.services[previous.names.service(&service.name)?].tally.clone())
             });
-            let tally =
-                known.unwrap_or_else(|| Tally { id: self.next_id, ..Tally::default() }.into());
-            self.next_id += 1;
-            let entry = Entry { tally, class, elsewhere };
+            let entry = Entry {
+                tally: known.unwrap_or_default(),
+                loads: ServiceLoads::default(),
+                class,
+                elsewhere,
+            };
             if service.mode == Mode::Redirect && redirected.insert(class) {
                 let targets: Vec<_> = self
                     .reach(placement)

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod layout;
+mod loads;
 mod selection;
 mod views;
 
@@ -11,9 +12,9 @@ use std::time::Duration;
 
 use tnsgate_tns::{Request, ora};
 
-use crate::config::{Config, Limits, Role, Service};
+use crate::config::{Config, Goal, Limits, Role, Service};
 use crate::feed::{Feed, InstanceState, Loads, ServiceState};
-use crate::route::Reported;
+
 use crate::{Candidate, Endpoint, Instance};
 use catalog::Catalog;
 use layout::Layout;
@@ -112,7 +113,7 @@ impl Table {
     /// Loads, too, are unknown while the agent is silent.
     pub fn with_lag_unknown(&self, lag_unknown: bool) -> Self {
         for candidate in self.catalog.instances.iter().filter(|_| lag_unknown) {
-            candidate.instance.loads.store(None);
+            candidate.instance.reports.fetch_add(1, Relaxed);
         }
         Self::succeed(Some(self), self.catalog.clone(), self.feed.clone(), lag_unknown).0
     }
@@ -138,16 +139,19 @@ impl Table {
 
     pub fn report(&self, loads: &Loads) {
         let Some(candidate) = self.catalog.find(&loads.database, &loads.instance) else { return };
-        let sound =
-            loads.services.iter().filter(|(_, load)| (load.goodness + load.delta).is_finite());
-        let reported = sound.filter_map(|(name, load)| {
-            let id = self.catalog.services[self.catalog.names.service(name)?].tally.id;
-            Some((id, Reported { load: *load, sent: 0.into() }))
-        });
-        candidate
-            .instance
-            .loads
-            .store((!loads.services.is_empty()).then(|| Arc::new(reported.collect())));
+        candidate.instance.reports.fetch_add(1, Relaxed);
+        for (name, load) in
+            loads.services.iter().filter(|(_, load)| (load.goodness + load.delta).is_finite())
+        {
+            let service = self
+                .catalog
+                .names
+                .service(name)
+                .filter(|index| self.catalog.config.services[*index].clbgoal == Goal::Short);
+            service
+                .into_iter()
+                .for_each(|index| self.catalog.services[index].loads.set(candidate, *load));
+        }
     }
 
     /// `default_service` is the listener's, for clients that name neither service nor SID.

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 
 use super::Table;
 use super::catalog::Entry;
-use crate::config::{Goal, Locality, Mode, NetworkName, Service};
+use super::loads::Snapshot;
+use crate::config::{Locality, Mode, NetworkName, Service};
 use crate::route::Tally;
 use crate::{Candidate, Instance};
 
@@ -119,11 +120,7 @@ impl<'r> Selection<'r> {
             return None;
         }
         let chosen = self.choose(self.tally().turn.fetch_add(1, Relaxed), now)?;
-        if let Some(reported) =
-            chosen.instance.loads.load().as_ref().and_then(|loads| loads.get(&self.tally().id))
-        {
-            reported.sent.fetch_add(1, Relaxed);
-        }
+        self.loads().inspect(|loads| loads.note_sent(chosen));
         self.tried.push(chosen.number);
         Some(chosen)
     }
@@ -297,8 +294,9 @@ impl<'r> Selection<'r> {
             return pool.first().map(|(candidate, _)| *candidate);
         }
         // Reported loads compare only with one another.
-        let reported: Option<SmallVec<[_; MAX_COMPARED]>> =
-            pool.iter().map(|(candidate, _)| self.reported(candidate)).collect();
+        let reported: Option<SmallVec<[_; MAX_COMPARED]>> = self
+            .loads()
+            .and_then(|loads| pool.iter().map(|(candidate, _)| loads.of(candidate)).collect());
         let threshold = scale(turn.wrapping_mul(SILVER), 1000) as f32 / 1000.0;
         let (mut least, mut ties) =
             ((true, f32::INFINITY), SmallVec::<[&Candidate; MAX_COMPARED]>::new());
@@ -323,13 +321,8 @@ impl<'r> Selection<'r> {
         if self.mode() == Mode::Relay { candidate.instance.sessions() as f32 } else { 0.0 }
     }
 
-    /// The load with what has been sent there since, and the rise for one more connection.
-    pub(super) fn reported(&self, candidate: &Candidate) -> Option<(f32, f32)> {
-        self.service().filter(|service| service.clbgoal == Goal::Short)?;
-        let loads = candidate.instance.loads.load();
-        let reported = loads.as_ref()?.get(&self.tally().id)?;
-        let step = if reported.load.delta > 0.0 { reported.load.delta } else { 1.0 };
-        Some((reported.load.goodness + step * reported.sent.load(Relaxed) as f32, step))
+    pub(super) fn loads(&self) -> Option<Snapshot> {
+        self.service.map(|(_, entry)| entry.loads.snapshot())
     }
 
     /// From [`RAMP_START`] when it comes up, to 1.

@@ -185,7 +185,7 @@ fn describe_load(
     part: &Part,
     now: Duration,
 ) -> String {
-    let load = match (selection.reported(candidate), selection.mode()) {
+    let load = match (selection.loads().and_then(|loads| loads.of(candidate)), selection.mode()) {
         (Some((load, _)), _) => format!("reported load {load:.1}"),
         (None, Mode::Relay) => {
             format!("sessions of all services: {}", candidate.instance.sessions())
