@@ -23,10 +23,6 @@ tests() {
     cargo test --locked --workspace --no-fail-fast 2>&1 | tee $test_log
 }
 
-demo() {
-    cargo build --locked --workspace && cargo run --locked --quiet --bin tnsgate-loadgen -- demo
-}
-
 step bash tests/install.sh
 step cargo fmt --all --check
 step cargo clippy --locked --workspace --all-targets -- -D warnings
@@ -41,7 +37,8 @@ optional_step $python_tools/ruff check tests
 optional_step $python_tools/mypy tests/drivers/python
 optional_step $tsc --project tests/drivers/node
 step tests
-step demo
+# As the tests have built it.
+step "${CARGO_TARGET_DIR:-target}/debug/tnsgate-loadgen" demo
 
 mapfile -t -O ${#skipped[@]} skipped < <(
     sed -n 's/.*SKIPPED .*: needs /tests that need /p' $test_log | sort | uniq -c | sed 's/^ *//'

@@ -95,3 +95,15 @@ fn a_dial_to_a_silent_old_primary_is_given_up_when_the_table_changes() {
     });
     assert_eq!(logged(&site.proxy, "database", "west")["attempts"][0]["database"], "east");
 }
+
+#[test]
+fn an_instance_that_refused_is_asked_once_more_at_the_end_of_the_wait() {
+    let east = Simulated::primary("east");
+    let site = Site::start(&format!("{east}[service.sales]\nfailover_wait = '900ms'"));
+    east.database.set_answer(Answer::Refuse(12528));
+    assert_eq!(site.reached("sales"), Err(Failure::Refused(12528)));
+    let line = logged(&site.proxy, "result", "refused");
+    // With no time left after the first answer there is no wait to end.
+    let expected = if line["held_ms"].is_null() { 1 } else { 2 };
+    assert_eq!(line["attempts"].as_array().unwrap().len(), expected);
+}

@@ -150,3 +150,19 @@ fn a_mistake_in_the_file_stops_neither_daemon() {
     site.await_placement("sales", &["east"]);
     site.run("stop service sales --wait");
 }
+
+#[test]
+fn writers_that_a_proxy_without_its_table_sent_astray_are_cut() {
+    let (_databases, text) = switched();
+    let mut site = Site::start(&text);
+    site.run("stop service reports");
+    assert!(site.agent.take().unwrap().stop().unwrap().success());
+    site.proxy.stop().unwrap();
+    fs::remove_file(site.proxy.state_dir().join("table.json")).unwrap();
+    site.proxy.restart().unwrap();
+    let (writer, mut reader) =
+        (site.session_on("sales", "east"), site.session_on("reports", "west"));
+    site.start_agent();
+    assert_cut(writer);
+    assert_open([&mut reader]);
+}

@@ -17,6 +17,7 @@ use crate::support::skip_unless_root;
 on_each_io! {
     both_forms_are_followed_unseen,
     a_session_counts_where_it_landed,
+    a_redirect_to_where_the_service_is_not_placed_is_refused,
     a_circle_ends_at_the_cap,
     the_proxy_never_dials_itself,
     redirect_allow_decides,
@@ -40,6 +41,18 @@ fn both_forms_are_followed_unseen(io: Io) {
 
     client.expect(accept(319, false)).send("query");
     server.expect("query");
+}
+
+fn a_redirect_to_where_the_service_is_not_placed_is_refused(io: Io) {
+    let standby = database("standby");
+    let primary = answering(Answer::Redirect(standby.address()));
+    let west = format!(
+        "role = 'primary'\n[database.west]\nrole = 'physical_standby'\ninstances.w = '{}'",
+        standby.address()
+    );
+    let proxy = start(io, &(sales("", &[&primary.address()]) + &west));
+    assert_eq!(reach(proxy.address(), SALES), refused(12516));
+    assert_eq!(answers(&proxy, "refused"), ["redirect to w, where the service is not placed"]);
 }
 
 fn a_session_counts_where_it_landed(io: Io) {

@@ -48,6 +48,12 @@ pub struct Outbox {
     /// By database and instance.
     pub loads: RefCell<HashMap<(String, String), Loads>>,
     pub work: Notify,
+    /// The proxy has been routing by a table other than the last one that it was fed.
+    pub needs_audit: Cell<bool>,
+}
+
+pub fn time_of_day() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 impl Outbox {
@@ -80,7 +86,7 @@ impl Agent {
         mut probes: Probes,
         notices: Log,
     ) -> Rc<Self> {
-        let origin = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let origin = (Instant::now(), time_of_day());
         probes.configure(&config);
         Rc::new(Self {
             path: path.into(),
@@ -96,6 +102,7 @@ impl Agent {
                 delivered: watch::Sender::new((0, None)),
                 loads: RefCell::default(),
                 work: Notify::new(),
+                needs_audit: false.into(),
             },
             events: broadcast::Sender::new(MAX_EVENT_BATCHES),
             notices,
@@ -140,7 +147,7 @@ impl Agent {
         result
     }
 
-    fn carry_out(self: &Rc<Self>, changes: Changes) {
+    fn carry_out(self: &Rc<Self>, mut changes: Changes) {
         self.outbox.post(changes.loads, changes.table);
         if changes.memory && !self.is_unsaved.replace(true) {
             let agent = self.clone();
@@ -161,6 +168,8 @@ impl Agent {
             });
         }
         if !changes.events.is_empty() {
+            let time = Some(time_of_day());
+            changes.events.iter_mut().for_each(|event| event.time = time);
             self.launcher.call_out(&changes.events);
             // It fails only while nobody reads them.
             let _ = self.events.send(changes.events.into());

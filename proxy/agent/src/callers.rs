@@ -11,7 +11,7 @@ use tnsgate_routing::order::{Order, Receipt};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::timeout;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, time_of_day};
 
 pub const MAX_CALLERS: usize = 256;
 /// So that readers of events leave room for commands.
@@ -32,10 +32,12 @@ pub async fn answer(mut caller: Lines, agent: Rc<Agent>) -> io::Result<()> {
         }
         Ok(Request::Order(order)) => caller.answer(obey(&agent, &order).await).await,
         // It need not wait for the probes: what it says is kept, and counts once they are in.
-        Ok(Request::Fan(event)) => match agent.apply(|estate, now| estate.fan(&event, now)) {
-            Ok(receipt) => caller.answer(Ok(done(&agent, receipt, false).await)).await,
-            Err(why) => caller.answer::<()>(Err(why)).await,
-        },
+        Ok(Request::Fan(event)) => {
+            match agent.apply(|estate, now| estate.fan(&event, now, time_of_day())) {
+                Ok(receipt) => caller.answer(Ok(done(&agent, receipt, false).await)).await,
+                Err(why) => caller.answer::<()>(Err(why)).await,
+            }
+        }
         Ok(Request::Events) => stream_events(caller, &agent).await,
         Err(mistake) => caller.answer::<()>(Err(mistake)).await,
     }

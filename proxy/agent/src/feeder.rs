@@ -7,10 +7,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tnsgate_control::feed::{self, Ack, HEARTBEAT, Message};
-use tnsgate_control::proxy::{self, Query};
+use tnsgate_control::proxy::{self, Count, Query};
 use tnsgate_control::{MAX_REQUEST, TIMEOUT};
 use tnsgate_daemon::socket::Lines;
-use tnsgate_routing::order::Scope;
 use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
@@ -18,14 +17,14 @@ use tokio::time::{sleep, timeout};
 use crate::agent::Agent;
 
 const RECONNECT: Duration = Duration::from_millis(20);
-const DRAIN_POLL: Duration = Duration::from_millis(100);
+const SESSION_POLL: Duration = Duration::from_millis(100);
 
 pub async fn feed(agent: &Rc<Agent>, state_dir: &Path) {
-    let path = feed::socket_path(state_dir);
+    let (path, mut version) = (feed::socket_path(state_dir), None);
     loop {
         match UnixStream::connect(&path).await {
             Ok(stream) => {
-                let Err(error) = converse(agent, Lines::new(stream)).await;
+                let Err(error) = converse(agent, Lines::new(stream), &mut version).await;
                 // A proxy that has reloaded is back at once.
                 if error.kind() == io::ErrorKind::TimedOut {
                     report(agent, "the proxy does not answer".into());
@@ -50,8 +49,15 @@ fn report(agent: &Agent, why: String) {
     });
 }
 
-async fn converse(agent: &Rc<Agent>, mut proxy: Lines) -> io::Result<Infallible> {
-    let mut version = read_ack(&mut proxy).await?.version;
+/// `version` is that of the table which the proxy last had.
+async fn converse(
+    agent: &Rc<Agent>,
+    mut proxy: Lines,
+    version: &mut Option<u64>,
+) -> io::Result<Infallible> {
+    let greeting = read_ack(&mut proxy).await?.version;
+    agent.outbox.needs_audit.update(|needs| needs || *version != Some(greeting));
+    let version = version.insert(greeting);
     // The proxy has just read the file.
     agent.reload(false);
     let _ = agent.ready.subscribe().wait_for(|ready| *ready).await;
@@ -60,11 +66,11 @@ async fn converse(agent: &Rc<Agent>, mut proxy: Lines) -> io::Result<Infallible>
     loop {
         let wanted = outbox.wanted.get();
         if wanted > outbox.delivered.borrow().0 {
-            version = send_table(agent, &mut proxy, version, wanted).await?;
+            *version = send_table(agent, &mut proxy, *version, wanted).await?;
         } else if heartbeat.elapsed() >= HEARTBEAT {
             heartbeat = Instant::now();
-            let in_force = exchange(&mut proxy, Message::Alive(version)).await?.version;
-            outbox.post(Vec::new(), std::mem::replace(&mut version, in_force) != in_force);
+            let in_force = exchange(&mut proxy, Message::Alive(*version)).await?.version;
+            outbox.post(Vec::new(), std::mem::replace(version, in_force) != in_force);
         } else if !outbox.loads.borrow().is_empty() {
             exchange(&mut proxy, Message::Loads(outbox.loads.take().into_values().collect()))
                 .await?;
@@ -115,29 +121,43 @@ async fn read_ack(proxy: &mut Lines) -> io::Result<Ack> {
     timeout(TIMEOUT, proxy.read(MAX_REQUEST)).await??.map_err(io::Error::other)
 }
 
-/// Tells the estate when the source of a GoldenGate hand-over has no session left.
-pub async fn watch_drains(agent: &Rc<Agent>, state_dir: &Path) {
+/// Tells the estate where sessions are, when it needs to know: after the proxy may have routed by
+/// an old table, and while a GoldenGate hand-over waits for its source to drain.
+pub async fn watch_sessions(agent: &Rc<Agent>, state_dir: &Path) {
     loop {
-        sleep(DRAIN_POLL).await;
+        sleep(SESSION_POLL).await;
         let awaited = agent.estate().drains_awaited();
-        for (service, database) in awaited {
-            // A count proves nothing while the proxy may still send clients there.
-            let wanted = agent.outbox.wanted.get();
-            if wanted == 0 || agent.outbox.in_force().await.is_err() {
-                break;
-            }
-            let query = Query {
-                service: Some(service.clone()),
-                scope: Scope::database(&database),
-                list: false,
-            };
-            let state_dir = state_dir.to_owned();
-            let sessions = spawn_blocking(move || proxy::sessions(&state_dir, query)).await;
-            if matches!(sessions, Ok(Ok(sessions)) if sessions.counts.is_empty())
-                && wanted == agent.outbox.wanted.get()
-            {
-                agent.apply(|estate, now| estate.observe_drained(&service, &database, now));
-            }
+        if awaited.is_empty() && !agent.outbox.needs_audit.get() {
+            continue;
         }
+        let Some(counts) = count_sessions(agent, state_dir).await else { continue };
+        let places = || {
+            counts
+                .iter()
+                .filter_map(|Count { place, .. }| Some((place.service.as_ref()?, &place.database)))
+        };
+        agent.apply(|estate, now| {
+            if agent.outbox.needs_audit.take() {
+                places().for_each(|(service, database)| estate.audit(service, database, now));
+            }
+            for (service, database) in
+                estate.drains_awaited().iter().filter(|drain| awaited.contains(drain))
+            {
+                if !places().any(|place| {
+                    place.0.eq_ignore_ascii_case(service) && place.1.eq_ignore_ascii_case(database)
+                }) {
+                    estate.observe_drained(service, database, now);
+                }
+            }
+        });
     }
+}
+
+/// `None` unless the proxy routed by all that has been decided, from before the count until now.
+async fn count_sessions(agent: &Agent, state_dir: &Path) -> Option<Vec<Count>> {
+    let wanted = Some(agent.outbox.wanted.get()).filter(|wanted| *wanted > 0)?;
+    agent.outbox.in_force().await.ok()?;
+    let state_dir = state_dir.to_owned();
+    let sessions = spawn_blocking(move || proxy::sessions(&state_dir, Query::default())).await;
+    (wanted == agent.outbox.wanted.get()).then_some(sessions.ok()?.ok()?.counts)
 }

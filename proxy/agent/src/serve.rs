@@ -54,7 +54,7 @@ pub async fn serve(path: &Path, notices: &Log) -> Result<()> {
     tokio::select! {
         () = take_in(&agent, observations) => {}
         () = feeder::feed(&agent, &state_dir) => {}
-        () = feeder::watch_drains(&agent, &state_dir) => {}
+        () = feeder::watch_sessions(&agent, &state_dir) => {}
         () = socket.serve(callers::MAX_CALLERS, |caller| callers::answer(caller, Rc::clone(&agent))) => {}
         () = reloads => {}
         () = ticks => {}

@@ -158,17 +158,11 @@ pub async fn dial(
             let failure = match attempt
                 .and_then(|answer| Ok((dialler.admit(address, answer.1)?, answer)))
             {
-                Ok((instance, (link, reached, for_client))) => {
-                    if let Some(instance) = instance.filter(|_| reached != address) {
+                Ok(((instance, is_hidden), (link, reached, for_client))) => {
+                    if reached != address {
                         lease = Lease::new(instance);
                     }
-                    record.connected(
-                        lease.instance(),
-                        instance.is_none(),
-                        now,
-                        reached,
-                        link.socket(),
-                    );
+                    record.connected(instance, is_hidden, now, reached, link.socket());
                     return Ok(Backend { link, lease, for_client, for_server: BytesMut::new() });
                 }
                 Err(failure) => failure,
@@ -214,27 +208,25 @@ struct Dialler<'d, 'r> {
 }
 
 impl<'d> Dialler<'d, '_> {
-    /// The instance that has been reached, unless a redirect hides it.
+    /// The instance that has been reached, or one of its database; and whether that is hidden.
     fn admit(
         &self,
         dialled: SocketAddr,
         reached: SocketAddr,
-    ) -> Result<Option<&'d Arc<Instance>>, Failure> {
-        let own = &self.candidate.instance;
-        let instance = if reached == dialled {
-            Some(own)
-        } else {
-            self.selection.instance_at(self.candidate, reached)
-        };
-        let current = self.shared.table.load();
+    ) -> Result<(&'d Arc<Instance>, bool), Failure> {
+        let (own, current) = (&self.candidate.instance, self.shared.table.load());
         if current.version != self.table.version && !self.is_placed(&current, own) {
             return Err(Failure::Superseded);
         }
-        match instance
-            .filter(|instance| !Arc::ptr_eq(instance, own) && !self.is_placed(&current, instance))
-        {
-            Some(other) => Err(Failure::Misled(other.name.clone())),
-            None => Ok(instance),
+        if reached == dialled {
+            return Ok((own, false));
+        }
+        let there = self.selection.instances_at(self.candidate, reached);
+        let placed = there.iter().filter(|instance| self.is_placed(&current, instance));
+        match (placed.min_by_key(|instance| instance.database != own.database), there.first()) {
+            (Some(instance), _) => Ok((instance, there.len() > 1)),
+            (None, Some(other)) => Err(Failure::Misled(other.name.clone())),
+            (None, None) => Ok((own, true)),
         }
     }
 

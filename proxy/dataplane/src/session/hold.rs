@@ -85,14 +85,18 @@ impl Caller<'_> {
             if retry_at <= now {
                 retry_at = now + RETRY;
             }
-            tokio::select! {
-                () = shared.news_after(news) => {}
-                () = sleep_until(retry_at.min(deadline)) => {}
+            let due = retry_at.min(deadline);
+            tokio::select! { () = shared.news_after(news) => {}
+                () = sleep_until(due) => {}
                 error = self.hangs_up(early) => return Err(Dismissal::drop(format!("while waiting for an instance: {error}"))),
             }
             record.held += now.elapsed();
-            if let Some((refusers, _)) = refusers.as_mut().filter(|_| Instant::now() >= retry_at) {
-                refusers.clear();
+            if let Some((refusers, _)) = &mut refusers {
+                // One that a table has taken away is worth asking as soon as another brings it back.
+                let table = shared.table.load();
+                refusers.retain(|instance| {
+                    Instant::now() < due && table.places(record.service.as_deref(), instance)
+                });
             }
         }
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Estate;
 use super::marks::borrowed;
+use crate::config::{Fit, Role};
 use crate::feed::Cut;
 use crate::names::Spot;
 
@@ -14,6 +15,23 @@ impl Estate {
     /// The proxy has taken a table whose last cut was this one.
     pub fn cuts_done(&mut self, last: u64) {
         self.changes.memory |= self.cuts.extract_if(.., |cut| cut.id <= last).count() > 0;
+    }
+
+    /// The proxy has sessions of that service on that database. It may have made them by an older
+    /// table, after the cut for a lost role was carried out.
+    pub fn audit(&mut self, service: &str, database: &str, now: Duration) {
+        let Some((service, index)) = self.names.service(service).zip(self.names.database(database))
+        else {
+            return;
+        };
+        let placement = &self.config.services[service].placement;
+        let fits = |role| placement.fit(&self.config, index, role) != Fit::Wrong;
+        let is_listed = fits(placement.role.unwrap_or(Role::Primary)) || fits(Role::Primary);
+        let facts = &self.facts[index];
+        let is_probed = facts.claim.is_some() || facts.title.role().is_none();
+        if is_listed && is_probed && !facts.title.role_for_sessions().is_some_and(fits) {
+            self.cut(Some(service), (Some(index), None), None, self.describe_title(index), now);
+        }
     }
 
     pub(super) fn cut(

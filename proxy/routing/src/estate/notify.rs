@@ -16,8 +16,9 @@ const BELIEVED_FOR: Duration = Duration::from_secs(60);
 const MAX_AHEAD: Duration = Duration::from_secs(60);
 
 impl Estate {
-    /// After an error nothing has changed.
-    pub fn fan(&mut self, event: &Event, now: Duration) -> Result<Receipt, String> {
+    /// After an error nothing has changed. `wall` is the time of day, which may have been set since
+    /// `now` began to count.
+    pub fn fan(&mut self, event: &Event, now: Duration, wall: Duration) -> Result<Receipt, String> {
         let (services, spots) = self.subjects(event)?;
         let state = match event.status {
             Status::Unknown => {
@@ -37,8 +38,8 @@ impl Estate {
             _ if event.is_planned() => FanState::Stopped,
             _ => FanState::Failed,
         };
-        let sent = event.time.filter(|time| *time <= now + MAX_AHEAD);
-        let fan = Fan { state, sent: sent.unwrap_or(now).as_secs(), received: self.arrival(now) };
+        let sent = event.time.filter(|time| *time <= wall + MAX_AHEAD);
+        let fan = Fan { state, sent: sent.unwrap_or(wall).as_secs(), received: self.arrival(now) };
         let mut receipt = Receipt::default();
         for (service, spot) in
             services.iter().flat_map(|service| spots.iter().map(move |spot| (*service, *spot)))

@@ -8,7 +8,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::Table;
-use super::catalog::Entry;
+use super::catalog::{Catalog, Entry};
 use super::loads::Snapshot;
 use crate::config::{Locality, Mode, NetworkName, Service};
 use crate::route::Tally;
@@ -162,18 +162,18 @@ impl<'r> Selection<'r> {
         self.tally().exclude(&candidate.endpoint.address, now);
     }
 
-    /// The one instance that listens at `address`, where a redirect from `dialled` has led.
-    pub fn instance_at(
-        &self,
-        dialled: &Candidate,
-        address: SocketAddr,
-    ) -> Option<&'r Arc<Instance>> {
-        let catalog = &self.table.catalog;
-        let own = catalog.names.instances_of(catalog.names.locate(dialled.number).0);
-        let others = self.candidates().filter(|candidate| !own.contains(&candidate.number));
-        let all = own.clone().filter_map(|number| self.candidate(number)).chain(others);
-        let mut there = all.filter(|candidate| candidate.endpoint.resolved().contains(&address));
-        there.next().filter(|_| there.next().is_none()).map(|candidate| &candidate.instance)
+    /// The instances of the same pool that listen at `address`, where a redirect from `dialled` has led.
+    pub fn instances_at(&self, dialled: &Candidate, address: SocketAddr) -> Vec<&'r Arc<Instance>> {
+        let Catalog { config, names, instances, .. } = &*self.table.catalog;
+        let pool = &config.pools[&config.databases[names.locate(dialled.number).0].pool];
+        let all = pool
+            .iter()
+            .flat_map(|database| names.instances_of(*database))
+            .map(|number| self.candidate(number).unwrap_or(&instances[number as usize]));
+        let there = all.filter(|Candidate { endpoint, .. }| {
+            endpoint.address.port == address.port() && endpoint.resolved().contains(&address)
+        });
+        there.map(|candidate| &candidate.instance).collect()
     }
 
     pub(super) fn is_excluded(&self, candidate: &Candidate, now: Duration) -> bool {

@@ -251,7 +251,7 @@ impl Rig {
     pub fn try_fan(&mut self, words: &str, age: i64) -> Result<Receipt, String> {
         let event = Event::parse(&[words], &jiff::tz::TimeZone::UTC).unwrap().unwrap();
         let time = Some(seconds(self.now.as_secs().saturating_add_signed(-age)));
-        let result = self.estate.fan(&Event { time, ..event }, self.now);
+        let result = self.estate.fan(&Event { time, ..event }, self.now, self.now);
         self.settle();
         result
     }

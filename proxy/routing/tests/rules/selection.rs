@@ -126,16 +126,17 @@ fn a_network_name_may_differ_by_database() {
 }
 
 #[test]
-fn an_address_tells_the_instance_only_if_it_has_one() {
+fn an_address_tells_the_instances_of_the_pool_that_have_it() {
     let at = |text: &str| {
         let table = table(text);
-        let route = select(&table, SALES).unwrap();
-        route
-            .instance_at(instance(&table, "a"), "192.0.2.2:1".parse().unwrap())
-            .map(|instance| instance.name.clone())
+        let there = select(&table, SALES)
+            .unwrap()
+            .instances_at(instance(&table, "a"), "192.0.2.2:1".parse().unwrap());
+        Vec::from_iter(there.iter().map(|instance| instance.name.clone()))
     };
-    assert_eq!(at(FILE).as_deref(), Some("b"));
-    assert_eq!(at(&FILE.replace("192.0.2.3", "192.0.2.2")), None);
+    assert_eq!(at(FILE), ["b"]);
+    assert_eq!(at(&FILE.replace("192.0.2.3", "192.0.2.2")), ["b", "c"]);
+    assert_eq!(at(&FILE.replace("w:2", "192.0.2.2:1").replace("h:1", "192.0.2.2:1")), ["b", "w"]);
 }
 
 proptest! {

@@ -37,7 +37,7 @@ pub fn report(
         let is_blocked = row.text("blocked").is_some_and(|word| word.eq_ignore_ascii_case("yes"))
             || metric.is_some_and(|metric| has_flag(metric, BLOCKED));
         let is_closed = row.parsed("con_id").is_some_and(|id| containers.get(&id) == Some(&false));
-        for name in names(row).filter(|_| !is_blocked && !is_closed) {
+        for name in names(row, &views.domain).filter(|_| !is_blocked && !is_closed) {
             loads.extend(metric.and_then(|metric| load(metric)).map(|load| (name.clone(), load)));
             services.insert(name);
         }
@@ -79,12 +79,17 @@ fn containers(view: &View, role: Role) -> BTreeMap<u32, bool> {
     open
 }
 
-/// GDS registers a global service as `region%name` too.
-fn names(service: &Row) -> impl Iterator<Item = String> {
+/// GDS registers a global service as `region%name` too, and a listener adds the database's domain to
+/// a name that has none.
+fn names(service: &Row, domain: &str) -> impl Iterator<Item = String> {
     let listed = ["name", "network_name"].into_iter().filter_map(|column| service.text(column));
     let names = listed.flat_map(|list| list.split(',')).map(str::trim);
     let names = names.flat_map(|name| [Some(name), name.split_once('%').map(|(_, bare)| bare)]);
-    names.flatten().map(str::to_ascii_lowercase)
+    let qualified = move |name: &str| {
+        (!domain.is_empty() && !name.contains('.')).then(|| format!("{name}.{domain}"))
+    };
+    let names = names.flatten().flat_map(move |name| [Some(name.into()), qualified(name)]);
+    names.flatten().map(|name| name.to_ascii_lowercase())
 }
 
 fn shortest_intervals(metrics: &View) -> BTreeMap<String, &Row> {
@@ -136,4 +141,15 @@ fn goldengate_lag(view: &View, period: Duration) -> Lag {
 
 fn applied(replicat: &Row) -> Option<(String, u64)> {
     Some((replicat.text("apply_name")?.to_ascii_lowercase(), replicat.parsed("lwm_position")?))
+}
+
+#[test]
+fn a_bare_name_is_offered_in_the_domain_too() {
+    let row =
+        Row([("name".into(), "Sales".into()), ("network_name".into(), "hr.corp".into())].into());
+    assert_eq!(
+        Vec::from_iter(names(&row, "Example.com")),
+        ["sales", "sales.example.com", "hr.corp"]
+    );
+    assert_eq!(Vec::from_iter(names(&row, "")), ["sales", "hr.corp"]);
 }

@@ -7,6 +7,7 @@ mod fault;
 mod interpret;
 mod password;
 mod session;
+mod threads;
 mod views;
 
 use std::pin::pin;
@@ -25,13 +26,16 @@ use super::plan::Target;
 use account::Account;
 pub use account::Accounts;
 use fault::{Fault, Known};
-use session::{Session, Threads};
+use session::{Pending, Session};
+use threads::Threads;
 use views::{Scope, Views};
 
 /// A database may delay its verdict on a wrong password, and that verdict must be counted.
 const LOGON_PATIENCE: Duration = Duration::from_secs(15);
 /// A slow session is kept for this many timeouts: a new logon would only add to the load.
 const TIMEOUTS_PER_SESSION: u32 = 4;
+/// Behind a SCAN, "closed" may speak for one node only, until the SCAN stops sending clients there.
+const CLUSTER_PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn watch(
     context: Rc<Context>,
@@ -50,6 +54,8 @@ pub async fn watch(
         kept: None,
         known: Known::Nothing,
         datum: DatumWatch::default(),
+        is_cluster: false,
+        closed_since: None,
     };
     loop {
         let (started, settings) = (Instant::now(), context.settings());
@@ -78,24 +84,42 @@ struct Probe<'p> {
     kept: Option<Session>,
     known: Known,
     datum: DatumWatch,
+    /// Of the last logon.
+    is_cluster: bool,
+    closed_since: Option<Instant>,
 }
 
 impl Probe<'_> {
     async fn read(&mut self) -> Reading {
         let views = match self.query().await {
             Ok(views) => views,
-            Err(fault) => return fault.reading(self.known),
+            Err(fault) => return self.judge(&fault),
         };
+        self.closed_since = None;
         let heartbeat = self.target.goldengate.as_ref().map(|goldengate| goldengate.heartbeat);
         let stale = self.context.settings().lag_stale;
         interpret::report(&views, heartbeat, &mut self.datum, Instant::now(), stale)
             .map_or_else(Reading::Failed, |report| Reading::Report(report.into()))
     }
 
+    fn judge(&mut self, fault: &Fault) -> Reading {
+        match fault.reading(self.known) {
+            Reading::Closed(why)
+                if self.is_cluster
+                    && self.closed_since.get_or_insert_with(Instant::now).elapsed()
+                        < CLUSTER_PATIENCE =>
+            {
+                Reading::Failed(why)
+            }
+            reading => reading,
+        }
+    }
+
     async fn query(&mut self) -> Result<Views, Fault> {
         if let Some(session) = self.kept.take() {
             match self.query_on(session).await {
-                Err(fault) if fault.ends_session() && !fault.says_closed() => {}
+                Err(fault) if fault.ends_session() && (self.is_cluster || !fault.says_closed()) => {
+                }
                 outcome => return outcome,
             }
         }
@@ -118,7 +142,7 @@ impl Probe<'_> {
     async fn log_on(&mut self, password: password::Password) -> Result<Session, Fault> {
         let (context, target) = (self.context, self.target);
         self.account.check(&target.name.database, &password)?;
-        let (pending, connect) = self.threads.begin(&self.login, &password).await?;
+        let (pending, connect) = Pending::begin(&self.threads, &self.login, &password).await?;
         let reached = dial::dial(context, target, &self.login.service, &connect).await?;
         let known = if reached.is_pinned { Known::Instance } else { Known::Service };
         let scope = Scope {
@@ -128,7 +152,7 @@ impl Probe<'_> {
         };
         let logon = pending.finish(reached.socket, reached.accept, scope);
         let session = self.account.attempt(&target.name.database, &password, logon).await?;
-        self.known = self.known.max(known);
+        (self.known, self.is_cluster) = (self.known.max(known), reached.is_any_instance);
         Ok(session)
     }
 }

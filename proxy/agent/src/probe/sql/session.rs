@@ -4,9 +4,8 @@
 //! a port of the agent's, which passes the bytes on. Closing that tunnel always ends the thread.
 
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Once};
+
 use std::time::Duration;
-use std::{panic, thread};
 
 use bytes::BytesMut;
 use oracledb::{Connection, ErrorKind, OracleNumber, OracleTimestamp};
@@ -14,19 +13,16 @@ use tnsgate_routing::config::{Login, Privilege};
 use tnsgate_tns::{Connect, ConnectReader};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
 use super::fault::Fault;
 use super::password::Password;
+use super::threads::{Threads, crash};
 use super::views::{self, Row, Scope, Views};
 use crate::probe::printable;
 
-const THREAD_NAME: &str = "sql-probe";
-const STACK_SIZE: usize = 512 << 10;
-/// One in use, and a few that are logging off.
-const MAX_THREADS: usize = 4;
 const LOGOFF_PATIENCE: Duration = Duration::from_millis(500);
 const ROWS_PER_FETCH: u32 = 200;
 /// Twice the metrics of Oracle's documented 10,000 services.
@@ -34,9 +30,6 @@ const MAX_ROWS: usize = 40_000;
 
 type Reply<T> = oneshot::Sender<Result<T, Fault>>;
 type Request = (Scope, Reply<Views>);
-
-/// One instance's allowance of threads.
-pub struct Threads(Arc<Semaphore>);
 
 /// A driver that has sent its CONNECT, and waits for the answer.
 pub struct Pending {
@@ -52,39 +45,24 @@ pub struct Session {
     _tunnel: oneshot::Sender<()>,
 }
 
-impl Default for Threads {
-    fn default() -> Self {
-        contain_panics();
-        Self(Semaphore::new(MAX_THREADS).into())
-    }
-}
-
-impl Threads {
+impl Pending {
     pub async fn begin(
-        &self,
+        threads: &Threads,
         login: &Login,
         password: &Password,
     ) -> Result<(Pending, Connect), Fault> {
-        let permit = self.0.clone().acquire_owned().await.map_err(Fault::other)?;
         let entrance = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(Fault::other)?;
         let port = entrance.local_addr().map_err(Fault::other)?.port();
         let settings = driver_settings(login, password, port)?;
         let ((verdict, mut logged_on), (requests, inbox)) = (oneshot::channel(), mpsc::channel(1));
-        let thread = thread::Builder::new().name(THREAD_NAME.into()).stack_size(STACK_SIZE);
-        let work = move || {
-            serve(settings, verdict, inbox);
-            drop(permit);
-        };
-        thread.spawn(work).map_err(Fault::other)?;
+        threads.spawn(move || serve(settings, verdict, inbox)).await?;
         let (driver, connect) = tokio::select! {
             greeted = greet(entrance) => greeted?,
             early = &mut logged_on => return Err(early.ok().and_then(Result::err).unwrap_or_else(crash)),
         };
-        Ok((Pending { driver, logged_on, requests }, connect))
+        Ok((Self { driver, logged_on, requests }, connect))
     }
-}
 
-impl Pending {
     /// Joins the driver to a database that has accepted it, and waits for the logon.
     pub async fn finish(
         self,
@@ -148,7 +126,10 @@ fn serve(settings: oracledb::Config, verdict: Reply<()>, mut inbox: mpsc::Receiv
     };
     let _ = verdict.send(Ok(()));
     while let Some((scope, reply)) = inbox.blocking_recv() {
-        let _ = reply.send(views::read(&scope, |sql| select(&connection, sql)));
+        let _ =
+            reply.send(views::read(&scope, connection.db_domain().unwrap_or_default(), |sql| {
+                select(&connection, sql)
+            }));
     }
 }
 
@@ -188,26 +169,5 @@ impl From<oracledb::Error> for Fault {
             }
             _ => Self::other(error),
         }
-    }
-}
-
-fn crash() -> Fault {
-    Fault::other("the driver gave up on what the database sent")
-}
-
-/// The driver panics on some packets. Where a panic aborts the process, one database must not end
-/// the agent: its thread stops in the hook for good, and counts against `MAX_THREADS`.
-fn contain_panics() {
-    static HOOKED: Once = Once::new();
-    if cfg!(panic = "abort") {
-        HOOKED.call_once(|| {
-            let report = panic::take_hook();
-            panic::set_hook(Box::new(move |panic| {
-                report(panic);
-                while thread::current().name() == Some(THREAD_NAME) {
-                    thread::park();
-                }
-            }));
-        });
     }
 }

@@ -26,6 +26,8 @@ pub type View = Result<Vec<Row>, String>;
 #[derive(Debug)]
 pub struct Views {
     pub database: Row,
+    /// `DB_DOMAIN`, or empty.
+    pub domain: String,
     pub instance: View,
     pub containers: View,
     pub services: View,
@@ -48,6 +50,7 @@ impl Row {
 /// `select *` stands where a view's columns differ between releases.
 pub fn read(
     scope: &Scope,
+    domain: &str,
     mut select: impl FnMut(&str) -> Result<Vec<Row>, Fault>,
 ) -> Result<Views, Fault> {
     let scn = if scope.wants_scn { ", current_scn" } else { "" };
@@ -82,6 +85,7 @@ pub fn read(
     }
     Ok(Views {
         database,
+        domain: domain.into(),
         standby,
         instance: view(!scope.is_cluster, "host_name", "v$instance")?,
         containers: view(true, "con_id, open_mode", &format!("{v}$pdbs"))?,
