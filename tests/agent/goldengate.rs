@@ -79,3 +79,31 @@ fn force_ends_the_drain_but_only_a_forced_start_skips_the_wait_for_the_replicat(
     assert_says(site.run("start service sales --force"), "9.0 s, is the possible loss");
     assert_eq!(site.reached("sales").unwrap(), "west");
 }
+
+#[test]
+fn a_wait_fails_if_the_writer_goes_back() {
+    let [east, west] = ["east", "west"].map(Simulated::primary);
+    let site = Site::start(&format!(
+        "{east}{west}goldengate = true\n[service.sales]\npreferred = 'east'\navailable = 'west'"
+    ));
+    let moving = site.begin("relocate service sales --old-db east --new-db west --wait");
+    moving.await_words("to read CURRENT_SCN");
+    west.report(json!({"running": false}));
+    assert_says(moving.fails(), "east/east takes connections again");
+}
+
+#[test]
+fn a_failover_waits_for_the_sessions_of_a_source_that_still_serves_them() {
+    let [east, west] = ["east", "west"].map(Simulated::primary);
+    let site = Site::start(&format!(
+        "{east}{west}goldengate = true\n[service.sales]\npreferred = 'east'\navailable = 'west'"
+    ));
+    let mut writer = site.session_on("sales", "east");
+    east.report(json!({"role": "PRIMARY", "open_mode": "READ WRITE", "services": []}));
+    site.await_report("databases", "failing over to west once its sessions on east have ended");
+    assert_eq!(writer.database().unwrap(), "east");
+    site.await_placement("sales", &[]);
+    writer.close().unwrap();
+    assert_eq!(site.reached("sales").unwrap(), "west");
+    site.await_notice("ALARM: sales fails over from east to west");
+}

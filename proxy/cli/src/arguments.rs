@@ -126,7 +126,7 @@ pub fn with_two_dashes(word: OsString) -> OsString {
         Some(
             option @ ("-service" | "-database" | "-instance" | "-force" | "-wait"
             | "-drain_timeout" | "-stop_option" | "-old_db" | "-new_db" | "-old_instance"
-            | "-new_instance"),
+            | "-new_instance" | "-gdspool"),
         ) => format!("-{option}").into(),
         _ => word,
     }

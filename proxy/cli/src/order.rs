@@ -11,7 +11,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tnsgate_control::agent::{self, Done};
 use tnsgate_control::proxy::{self, Query, Sessions};
 use tnsgate_control::{CallError, TIMEOUT};
-use tnsgate_routing::order::{Order, Receipt};
+use tnsgate_routing::feed::InstanceState;
+use tnsgate_routing::order::{Order, Receipt, Scope};
+use tnsgate_routing::view::Standing;
 
 use crate::report::printable;
 use watch::Watch;
@@ -37,6 +39,7 @@ pub fn give(state_dir: &Path, order: Order, wait: bool) -> Result<()> {
     if wait {
         ensure!(in_force, "there is no drain to wait for until the proxy takes the order");
         wait_for(state_dir, &done.receipt)?;
+        confirm(state_dir, &done.receipt)?;
     }
     Ok(())
 }
@@ -71,6 +74,41 @@ fn wait_for(state_dir: &Path, receipt: &Receipt) -> Result<()> {
             Some(end) => return end.map_err(anyhow::Error::msg),
             None => sleep(POLL),
         }
+    }
+}
+
+/// During a wait a failure, or another operator, may undo the order. Without an agent neither can.
+fn confirm(state_dir: &Path, receipt: &Receipt) -> Result<()> {
+    let running = match &receipt.service {
+        Some(service) => agent::explain(state_dir, service).map(|verdicts| {
+            let eligible =
+                verdicts.into_iter().filter(|verdict| verdict.standing == Standing::Eligible);
+            Vec::from_iter(
+                eligible.map(|verdict| Scope::instance(&verdict.database, &verdict.instance)),
+            )
+        }),
+        None => agent::overview(state_dir).map(|overview| {
+            let undrained = overview.databases.iter().flat_map(|database| {
+                let instances = database
+                    .instances
+                    .iter()
+                    .filter(|instance| instance.state != InstanceState::Drained);
+                instances.map(|instance| Scope::instance(&database.name, &instance.name))
+            });
+            undrained.collect()
+        }),
+    };
+    let running = match running {
+        Err(CallError::Unreachable(..)) => return Ok(()),
+        running => running?,
+    };
+    let within = |scope: &Scope| running.iter().find(|place| scope.contains(place));
+    if let Some(place) = receipt.draining.as_ref().and_then(within) {
+        bail!("the order has been undone: {place} takes connections again");
+    }
+    match receipt.target.as_ref().filter(|target| within(target).is_none()) {
+        Some(target) => bail!("the service does not run on {target}; `tnsgate explain` says why"),
+        None => Ok(()),
     }
 }
 

@@ -6,13 +6,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tnsgate_routing::Config;
-use tnsgate_routing::config::{self, MAX_FILE_SIZE};
+use tnsgate_routing::config::{self, Finding, MAX_FILE_SIZE};
 
 pub const DEFAULT_PATH: &str = "/etc/tnsgate/tnsgate.toml";
 
+const MAX_WARNINGS: usize = 20;
+
 pub fn load(path: &Path) -> Result<Config> {
     let mut config = Config::parse(&read(path)?).with_context(|| path.display().to_string())?;
-    config.anchor(directory_of(path));
+    let named = config.anchor(directory_of(path));
+    let missing = named.iter().filter(|file| matches!(file.try_exists(), Ok(false)));
+    config.warnings.extend(
+        missing.map(|file| Finding {
+            line: None,
+            message: format!("{} does not exist", file.display()),
+        }),
+    );
     Ok(config)
 }
 
@@ -23,7 +32,10 @@ pub fn state_dir(path: &Path) -> Result<PathBuf> {
 }
 
 pub fn warnings(path: &Path, config: &Config) -> impl Iterator<Item = String> {
-    config.warnings.iter().map(move |warning| format!("warning: {}: {warning}", path.display()))
+    let more = config.warnings.len().saturating_sub(MAX_WARNINGS);
+    let first = config.warnings.iter().take(MAX_WARNINGS).map(ToString::to_string);
+    let shown = first.chain((more > 0).then(|| format!("and {more} more")));
+    shown.map(move |warning| format!("warning: {}: {warning}", path.display()))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -1,14 +1,16 @@
 //! The directory that the two daemons share.
 
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
+use nix::unistd::geteuid;
 use tnsgate_control::Daemon;
 
 /// Makes sure that no second such daemon uses it. The lock ends with the process, however it ends.
 pub fn claim(state_dir: &Path, daemon: Daemon) -> Result<File> {
+    check_owner(state_dir, daemon)?;
     let mut options = OpenOptions::new();
     options.append(true).create(true).mode(0o660).custom_flags(libc::O_NOFOLLOW);
     let made = DirBuilder::new().recursive(true).mode(0o750).create(state_dir);
@@ -27,4 +29,24 @@ pub fn claim(state_dir: &Path, daemon: Daemon) -> Result<File> {
         )
     })?;
     Ok(lock)
+}
+
+/// In a shared directory, what one run as root leaves cannot be replaced by the usual user.
+fn check_owner(state_dir: &Path, daemon: Daemon) -> Result<()> {
+    let user = geteuid();
+    for extension in ["lock", "sock", "json"].into_iter().filter(|_| !user.is_root()) {
+        let path = state_dir.join(format!("{daemon}.{extension}"));
+        if let Some(owner) = path
+            .symlink_metadata()
+            .ok()
+            .map(|file| file.uid())
+            .filter(|owner| *owner != user.as_raw())
+        {
+            bail!(
+                "{} belongs to uid {owner}, who has run the {daemon} here; run it as that user, or chown that user's files to uid {user}",
+                path.display()
+            );
+        }
+    }
+    Ok(())
 }

@@ -23,6 +23,9 @@ pub struct Feed {
     pub services: Vec<FedService>,
     /// Repeated in each table until one has been acknowledged.
     pub cuts: Vec<Cut>,
+    /// Instances to try last: their listener answers, but a logon may never end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hung: Vec<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -48,6 +48,8 @@ pub struct Receipt {
     pub said: Vec<String>,
     /// Where open sessions are now left to end.
     pub draining: Option<Scope>,
+    /// Where the service is moving.
+    pub target: Option<Scope>,
     pub drain_timeout: Option<Duration>,
     /// Whether those that remain are cut: after the drain timeout, or else at once.
     pub cuts: bool,

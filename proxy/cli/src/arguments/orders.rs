@@ -50,6 +50,9 @@ pub struct Target {
     /// GDSCTL's way to give NAME
     #[arg(long, value_name = "NAME", conflicts_with = "name")]
     service: Option<String>,
+    /// GDSCTL needs it, but here a service's name is unique over all pools
+    #[arg(long = "gdspool", hide = true)]
+    _pool: Option<String>,
     #[command(flatten)]
     scope: ScopeFlags,
 }

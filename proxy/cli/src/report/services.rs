@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tnsgate_control::proxy::Sessions;
 use tnsgate_routing::config::{Mode, suggest};
+use tnsgate_routing::feed::ServiceState;
 use tnsgate_routing::view::{Decision, ServiceView};
 
 use super::text::{or_dash, some_of, table, with_notes, word};
@@ -72,9 +73,16 @@ impl Report for Services {
             Some(decisions) => decisions.iter().map(decision_line).collect(),
             None => vec!["no agent answers, so operators' standing orders are not shown".into()],
         };
+        let is_unplaced =
+            |view: &ServiceView| view.instance_count == 0 && view.state == ServiceState::Started;
+        let hint = self
+            .views
+            .iter()
+            .find(|view| is_unplaced(view))
+            .map(|view| format!("`tnsgate explain {}` says why it has no instance", view.name));
         with_notes(
             table(header, rows),
-            decisions.into_iter().chain(unseen_note(&self.sessions.unseen)),
+            decisions.into_iter().chain(unseen_note(&self.sessions.unseen)).chain(hint),
         )
     }
 

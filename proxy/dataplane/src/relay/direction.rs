@@ -71,6 +71,7 @@ impl<'d, 's> Direction<'d, 's> {
                 .map_err(|error| self.target.broken(error))?;
         }
         self.target.shut.set(true);
+        self.session.ticket.server_has_ended.set(self.session.client.shut.get());
         Ok(())
     }
 

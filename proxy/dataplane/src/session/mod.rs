@@ -33,7 +33,7 @@ pub async fn serve(
         return;
     };
     // Nothing has been awaited since the table was last consulted, so no cut can have passed it by.
-    let ticket = record.established(lease.instance().clone(), client.socket());
+    let ticket = record.established(lease.instance().clone(), listener.protocol, client.socket());
     record.outcome = tokio::select! {
         biased;
         reason = ticket.cut() => Outcome::Cut(reason),

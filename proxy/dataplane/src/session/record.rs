@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Serialize, Serializer};
 use socket2::Socket;
+use tnsgate_routing::config::Protocol;
 use tnsgate_routing::{Candidate, Instance};
 use tnsgate_tns::Request;
 
@@ -180,12 +181,17 @@ impl<'w> Record<'w> {
         (self.facts.source, self.facts.server) = (local_address(socket), Some(server));
     }
 
-    pub fn established(&mut self, instance: Arc<Instance>, client: &Rc<Socket>) -> Rc<Ticket> {
+    pub fn established(
+        &mut self,
+        instance: Arc<Instance>,
+        protocol: Protocol,
+        client: &Rc<Socket>,
+    ) -> Rc<Ticket> {
         let (shared, service) = (&self.worker.shared, self.service.take());
         let may_use_kernel = service.as_deref().is_none_or(|name| {
             shared.table.load().service(name).is_none_or(|service| service.fast_path)
         });
-        let whereabouts = Whereabouts { service, instance, is_hidden: self.is_hidden };
+        let whereabouts = Whereabouts { service, instance, is_hidden: self.is_hidden, protocol };
         let ticket = Rc::new(Ticket::new(
             std::mem::take(&mut self.facts),
             whereabouts,

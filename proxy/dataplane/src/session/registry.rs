@@ -12,6 +12,7 @@ use slab::Slab;
 use socket2::Socket;
 use tnsgate_control::proxy::{Count, Place, Query, Session, Sessions};
 use tnsgate_loader::tcp;
+use tnsgate_routing::config::Protocol;
 use tnsgate_routing::{Cuts, Instance, Table};
 
 use super::record::Facts;
@@ -27,6 +28,7 @@ pub struct Whereabouts {
     pub instance: Arc<Instance>,
     /// A redirect has led on from `instance` to an address that the file does not name.
     pub is_hidden: bool,
+    pub protocol: Protocol,
 }
 
 pub struct Ticket {
@@ -36,6 +38,7 @@ pub struct Ticket {
     pub born: Duration,
     pub may_use_kernel: Cell<bool>,
     pub is_in_kernel: Cell<bool>,
+    pub server_has_ended: Cell<bool>,
     /// From its first time in the kernel.
     pub route: OnceCell<Rc<RouteEntry>>,
     client: Weak<Socket>,
@@ -75,6 +78,7 @@ impl Ticket {
             born,
             may_use_kernel: may_use_kernel.into(),
             is_in_kernel: false.into(),
+            server_has_ended: false.into(),
             route: OnceCell::new(),
             client: Rc::downgrade(client),
             cut: OnceCell::new(),
@@ -93,10 +97,13 @@ impl Ticket {
 
     fn is_asked_for(&self, query: &Query) -> bool {
         let (service, database, instance) = self.whereabouts.key();
-        query
-            .service
-            .as_ref()
-            .is_none_or(|asked| service.is_some_and(|own| own.eq_ignore_ascii_case(asked)))
+        // An Oracle session ends with its server, though an idle client may not notice for days.
+        let is_over = self.server_has_ended.get() && self.whereabouts.protocol == Protocol::Tns;
+        !is_over
+            && query
+                .service
+                .as_ref()
+                .is_none_or(|asked| service.is_some_and(|own| own.eq_ignore_ascii_case(asked)))
             && query.scope.covers(database, instance.or(query.scope.instance.as_deref()))
     }
 

@@ -3,7 +3,7 @@
 mod parse;
 mod source;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -210,9 +210,10 @@ pub enum NetworkName {
 }
 
 impl Config {
-    /// Makes the file's relative paths start at `directory`.
-    pub fn anchor(&mut self, directory: &Path) {
-        let mut paths = vec![&mut self.process.state_dir];
+    /// Makes the file's relative paths start at `directory`. Returns those of passwords and programs.
+    pub fn anchor(&mut self, directory: &Path) -> BTreeSet<PathBuf> {
+        self.process.state_dir = directory.join(&self.process.state_dir);
+        let mut paths = Vec::new();
         let mut programs = Vec::from_iter(&mut self.agent.callouts);
         for probe in self.databases.iter_mut().flat_map(|database| &mut database.probe) {
             match probe {
@@ -225,7 +226,8 @@ impl Config {
         programs.extend(hooks.map(|hook| &mut hook.path));
         // As in a shell, a bare name is looked up in PATH.
         paths.extend(programs.into_iter().filter(|path| path.components().count() > 1));
-        paths.into_iter().for_each(|path| *path = directory.join(&*path));
+        paths.iter_mut().for_each(|path| **path = directory.join(&**path));
+        paths.into_iter().map(|path| path.clone()).collect()
     }
 }
 

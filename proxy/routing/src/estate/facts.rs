@@ -15,6 +15,9 @@ const LISTENER_PATIENCE: Duration = Duration::from_secs(30);
 /// send clients there, nor an expired password keep them away for good.
 const CLOSED_BELIEVED_FOR: Duration = Duration::from_secs(30);
 
+/// A primary must be out of reach for this long to lose a dispute by it.
+const GONE_AFTER: Duration = Duration::from_secs(10);
+
 #[derive(Debug, Clone)]
 pub struct DatabaseFacts {
     /// Its name in lower case.
@@ -42,6 +45,10 @@ pub struct InstanceFacts {
     pub seen_closed: Option<Duration>,
     /// For all services, as of the last [`DatabaseFacts::review`].
     pub out: Option<Out>,
+    /// Likewise: it is closed, or its listener has been down for long.
+    pub is_gone: bool,
+    /// Its probe has timed out.
+    pub is_hung: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -139,9 +146,7 @@ impl DatabaseFacts {
 
     /// Whether no instance can take a client.
     pub fn is_gone(&self) -> bool {
-        self.instances
-            .iter()
-            .all(|facts| matches!(facts.out, Some(Out::Closed | Out::ListenerDown)))
+        self.instances.iter().all(|facts| facts.is_gone)
     }
 
     /// As the applying instance has it.
@@ -164,7 +169,12 @@ impl DatabaseFacts {
         let mut changed = false;
         for facts in &mut self.instances {
             let out = facts.judge(database.probe.is_some(), now);
-            changed |= std::mem::replace(&mut facts.out, out) != out;
+            let is_long_down =
+                matches!(facts.listener, Listener::Down(_, since) if now >= since + GONE_AFTER);
+            let is_gone =
+                out == Some(Out::Closed) || out == Some(Out::ListenerDown) && is_long_down;
+            changed |= (facts.out, facts.is_gone) != (out, is_gone);
+            (facts.out, facts.is_gone) = (out, is_gone);
         }
         let lag = self.lag().ok();
         self.last_lag = lag.or(self.last_lag);

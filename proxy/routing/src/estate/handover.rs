@@ -15,11 +15,9 @@ impl Estate {
     pub fn drains_awaited(&self) -> Vec<(String, String)> {
         let waiting =
             self.config.services.iter().zip(&self.services).filter_map(|(service, state)| {
-                let handover = state
-                    .memory
-                    .handover
-                    .as_ref()
-                    .filter(|handover| handover.step == Step::Draining)?;
+                let handover = state.memory.handover.as_ref().filter(|handover| {
+                    matches!(handover.step, Step::Draining | Step::Failing(_))
+                })?;
                 Some((service.name.clone(), handover.from.clone()))
             });
         waiting.collect()
@@ -29,10 +27,13 @@ impl Estate {
     pub fn observe_drained(&mut self, service: &str, database: &str, now: Duration) {
         let Some(service) = self.names.service(service) else { return };
         let handover = self.services[service].memory.handover.as_ref();
-        if handover.is_some_and(|handover| {
-            handover.step == Step::Draining && handover.from.eq_ignore_ascii_case(database)
-        }) {
-            self.step(service, Step::Drained(now));
+        match handover
+            .filter(|handover| handover.from.eq_ignore_ascii_case(database))
+            .map(|handover| handover.step)
+        {
+            Some(Step::Draining) => self.step(service, Step::Drained(now)),
+            Some(Step::Failing(_)) => self.finish_failover(service),
+            _ => {}
         }
     }
 
@@ -51,6 +52,7 @@ impl Estate {
         now: Duration,
     ) -> Result<(), String> {
         let name = &self.config.services[service].name;
+        let source = from;
         let [from, to_key] = [from, to].map(|index| self.facts[index].key.clone());
         if let Some(under_way) = &self.services[service].memory.handover {
             if (&under_way.from, &under_way.to) != (&to_key, &from) {
@@ -82,9 +84,15 @@ impl Estate {
             "{to_key} admits clients once {from} is drained and GoldenGate has caught up"
         ));
         receipt.handover = true;
-        self.moving.insert(service);
-        self.services[service].memory.handover = Some(Handover { from, to: to_key, step });
+        self.hand_over(service, source, to, step);
         Ok(())
+    }
+
+    pub(super) fn hand_over(&mut self, service: usize, from: usize, to: usize, step: Step) {
+        let [from, to] = [from, to].map(|index| self.facts[index].key.clone());
+        self.services[service].memory.handover = Some(Handover { from, to, step });
+        self.moving.insert(service);
+        self.touch(Some(service), None);
     }
 
     pub(super) fn force_handover(&mut self, service: usize, receipt: &mut Receipt) {
@@ -184,6 +192,9 @@ impl Estate {
         let Handover { from, to, step } = handover;
         match (step, self.applied(handover)) {
             (Step::Draining, _) => format!("waiting for the sessions on {from} to end"),
+            (Step::Failing(_), _) => {
+                format!("failing over to {to} once its sessions on {from} have ended")
+            }
             (Step::DrainingUntil(_), _) => format!("waiting out the drain timeout on {from}"),
             (Step::Drained(_), _) => format!("waiting for the probe of {from} to read CURRENT_SCN"),
             (Step::CatchingUp(scn), Some(position)) => {

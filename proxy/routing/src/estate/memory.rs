@@ -106,6 +106,8 @@ pub(super) enum Step {
     /// The source's SCN is to be read, by a probe begun after this time.
     Drained(Duration),
     CatchingUp(u64),
+    /// The source has been failing since this time. Only its sessions are waited for.
+    Failing(Duration),
 }
 
 impl Memory {

@@ -4,6 +4,7 @@
 mod cuts;
 mod events;
 mod facts;
+mod failover;
 mod handover;
 mod marks;
 mod memory;
@@ -236,7 +237,16 @@ impl Estate {
             groups,
             services,
             cuts: self.cuts.clone(),
+            hung: self.hung(),
         }
+    }
+
+    /// The instances whose probe times out while another of their database answers.
+    fn hung(&self) -> Vec<u32> {
+        let answering = self.facts.iter().enumerate().filter(|(_, facts)| facts.is_confirmed());
+        let instances = answering
+            .flat_map(|(index, facts)| self.names.instances_of(index).zip(&facts.instances));
+        instances.filter(|(_, facts)| facts.is_hung).map(|(number, _)| number).collect()
     }
 
     /// The lower-case names that stand for a spot in [`Marks`].

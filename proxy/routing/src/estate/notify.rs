@@ -47,8 +47,11 @@ impl Estate {
             let what = service
                 .map_or("every service", |index| &self.config.services[index].name)
                 .to_owned();
-            let is_news = self.mark_fan(service, spot, fan, now);
+            let is_outranked = sent.is_some_and(|sent| sent.saturating_add(BELIEVED_FOR) < wall)
+                && self.is_seen_running(service, spot);
+            let is_news = !is_outranked && self.mark_fan(service, spot, fan, now);
             let effect = match (state, is_news) {
+                _ if is_outranked => "has been seen running since",
                 (_, false) => "has had a newer event",
                 (FanState::Up, _) => "is up",
                 (FanState::Stopped, _) => "is draining",
@@ -69,6 +72,11 @@ impl Estate {
         }
         receipt.said.iter().for_each(|said| self.say(format!("FAN: {said}")));
         Ok(receipt)
+    }
+
+    fn is_seen_running(&self, service: Option<usize>, spot: Spot) -> bool {
+        spot.0.is_some_and(|database| self.facts[database].is_confirmed())
+            && !self.is_thought_absent(service, spot)
     }
 
     /// Whether the probes have yet to find it running there.

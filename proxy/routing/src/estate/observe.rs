@@ -62,7 +62,13 @@ impl Estate {
             (facts.claim, facts.is_confirmed(), facts.displaced_by.is_some()),
             facts.last_lag,
         );
+        let is_hung = matches!(reading, Reading::Failed(_))
+            && now.saturating_sub(started) >= self.config.agent.probe_timeout;
         facts.read(position, reading, started, now);
+        facts.instances[position].is_hung = is_hung;
+        self.changes.table |= is_hung != before.is_hung
+            || standing.1 != facts.is_confirmed()
+                && facts.instances.iter().any(|facts| facts.is_hung);
         let after = &facts.instances[position];
         let news = match (&before.probe, &after.probe) {
             (ProbeState::Failing(_), ProbeState::Failing(_))

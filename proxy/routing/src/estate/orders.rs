@@ -9,6 +9,7 @@ use super::place::Placer;
 use crate::config::{Fit, Role, StopOption};
 use crate::names::Spot;
 use crate::order::{Order, Receipt, Verb};
+use crate::view::Standing;
 
 const MAX_DRAIN: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Of the instances that a receipt lists.
@@ -32,8 +33,22 @@ impl Estate {
             ..Receipt::default()
         };
         let Some(service) = service else {
+            let is_serving = |state: &super::ServiceState| !state.placed.serving().is_empty();
+            let served = Vec::from_iter(self.services.iter().map(is_serving));
             self.order_all(order, spot, &mut receipt, now)?;
             self.carry_out(None, spot, now);
+            let stranded = Vec::from_iter(
+                (0..served.len())
+                    .filter(|index| served[*index] && !is_serving(&self.services[*index])),
+            );
+            receipt
+                .said
+                .extend(stranded.iter().take(MAX_NAMED).map(|index| self.whereabouts(*index)));
+            if stranded.len() > MAX_NAMED {
+                receipt
+                    .said
+                    .push(format!("and so have {} more services", stranded.len() - MAX_NAMED));
+            }
             return Ok(receipt);
         };
         self.check_listed(service, spot)?;
@@ -47,8 +62,23 @@ impl Estate {
             }
         }
         self.carry_out(Some(service), spot, now);
+        if order.verb == Verb::Start && !receipt.handover {
+            receipt.said.extend(self.why_not_running(service, spot));
+        }
         receipt.said.push(self.whereabouts(service));
         Ok(receipt)
+    }
+
+    fn why_not_running(&self, service: usize, spot: Spot) -> Option<String> {
+        let (scope, verdicts) = (
+            self.config.scope(spot),
+            spot.0.and(self.explain(&self.config.services[service].name).ok())?,
+        );
+        let best = verdicts
+            .iter()
+            .find(|verdict| scope.covers(&verdict.database, Some(&verdict.instance)))?;
+        (best.standing != Standing::Eligible)
+            .then(|| format!("but it does not run there: {}", best.reason))
     }
 
     fn carry_out(&mut self, service: Option<usize>, spot: Spot, now: Duration) {

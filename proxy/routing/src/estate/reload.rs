@@ -6,8 +6,10 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::facts::{InstanceFacts, ProbeState};
-use super::place::Placed;
+use super::memory::Step;
+use super::place::{Placed, Placer};
 use super::{Changes, Estate};
+use crate::config::Mode;
 use crate::names::Names;
 use crate::{Config, feed};
 
@@ -50,7 +52,42 @@ impl Estate {
         self.carry_placements(&old);
         self.carry_starts(&old);
         (self.has_settled, self.last_fan) = (old.has_settled, old.last_fan);
+        let moved = self.moved_writers(&old);
         self.changes = Changes { table: true, memory: true, ..old.changes };
+        for (service, from, to) in moved {
+            let (rules, target) = (&config.services[service], &config.databases[to].name);
+            let step = match rules.mode {
+                Mode::Relay => Step::Draining,
+                Mode::Redirect => {
+                    Step::DrainingUntil(now + rules.drain_timeout.unwrap_or_default())
+                }
+            };
+            self.hand_over(service, from, to, step);
+            self.say(format!(
+                "the file moves {} to {target}, which admits clients once GoldenGate has caught up",
+                rules.name
+            ));
+        }
+    }
+
+    /// Each GoldenGate writer that the new lists put on another database, with source and target.
+    fn moved_writers(&self, old: &Self) -> Vec<(usize, usize, usize)> {
+        let only_holder =
+            |estate: &Self, service| match Placer::new(estate, service).slots()?.holders[..] {
+                [holder] => Some(holder),
+                _ => None,
+            };
+        let moved = |service: usize| {
+            let known = old.names.service(&self.config.services[service].name)?;
+            let source = match &old.services[known].memory.handover {
+                Some(handover) => &handover.from,
+                None => &old.facts[only_holder(old, known)?].key,
+            };
+            let (from, to) = (self.names.database(source)?, only_holder(self, service)?);
+            let is_new = from != to && self.services[service].memory.handover.is_none();
+            (is_new && self.needs_handover(service, to)).then_some((service, from, to))
+        };
+        (0..self.services.len()).filter_map(moved).collect()
     }
 
     /// So that no hook runs again before its time.

@@ -164,6 +164,7 @@ impl Estate {
         }
         self.call_off_cuts(service, level.spot(to));
         receipt.said.push(format!("{name} moves from {from_scope} to {to_scope}"));
+        receipt.target = Some(to_scope);
         Ok(())
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::observe::possible_loss;
 use super::offers::{START_PATIENCE, Start};
 use super::out::Out;
 use super::place::{Outcome, Placed, Placer};
@@ -28,6 +27,7 @@ impl Estate {
         for service in 0..self.services.len() {
             self.cut_what_is_due(Some(service), now);
             self.end_timed_drain(service, now);
+            self.review_failover(service, now);
             self.lapse_starts(service, now);
         }
         // In a switchover the new primary may be heard from before the old one.
@@ -44,8 +44,11 @@ impl Estate {
         let disputed = lasting
             .into_iter()
             .filter(|index: &usize| matches!(self.facts[*index].title, Title::Disputed(_)));
-        let alarms: Vec<_> =
-            disputed.map(|index| format!("ALARM: {}", self.describe_title(index))).collect();
+        let alarms: Vec<_> = disputed
+            .map(|index| {
+                format!("ALARM: {}; shut one down or convert it", self.describe_title(index))
+            })
+            .collect();
         alarms.into_iter().for_each(|alarm| self.say(alarm));
     }
 
@@ -109,8 +112,10 @@ impl Estate {
         (self.changes.table, self.changes.memory) = (true, true);
         let (config, title) = (self.config.clone(), self.facts[index].title.clone());
         let description = self.describe_title(index);
-        if !matches!(title, Title::Disputed(_)) {
-            self.say(description.clone());
+        match title {
+            Title::Disputed(_) => {}
+            Title::Outdated(_) => self.say(format!("ALARM: {description}")),
+            _ => self.say(description.clone()),
         }
         for service in self.pools[&config.databases[index].pool].services.clone() {
             let placement = &config.services[service].placement;
@@ -148,7 +153,7 @@ impl Estate {
                 self.changes.memory = true;
             }
             for (from, to) in failovers {
-                self.note_failover(service, from, to);
+                self.note_failover(service, from, to, now);
             }
             // A hand-over has changed its target, which this placement does not yet hold back.
             if self.stale_services.contains(&service) {
@@ -168,22 +173,6 @@ impl Estate {
             self.run_hooks(service, &placed, now);
             replaced.push(old);
         }
-    }
-
-    fn note_failover(&mut self, service: usize, from: usize, to: usize) {
-        self.call_off_cuts(service, (Some(to), None));
-        if self.redirect_handover(service, from, to) {
-            return;
-        }
-        let [from_name, to_name] = [from, to].map(|index| &self.config.databases[index].name);
-        let mut notice = format!(
-            "{} fails over from {from_name} to {to_name}",
-            self.config.services[service].name
-        );
-        if self.needs_handover(service, to) {
-            notice += &format!("; {}", possible_loss(self.facts[to].last_lag));
-        }
-        self.say(notice);
     }
 
     fn run_hooks(&mut self, service: usize, placed: &Placed, now: Duration) {

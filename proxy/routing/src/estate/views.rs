@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Estate;
 use super::facts::{Listener, ProbeState};
 use super::marks::Marks;
-use super::memory::Signals;
+use super::memory::{Signals, Step};
 use super::offers::Start;
 use super::out::Out;
 use super::place::Placer;
@@ -58,6 +58,13 @@ impl Estate {
                 .into_iter()
                 .filter(|decision| decision.state == ServiceState::Disabled),
             );
+            let failing = memory
+                .handover
+                .as_ref()
+                .filter(|handover| matches!(handover.step, Step::Failing(_)));
+            alarms.extend(failing.map(|handover| {
+                format!("{} is {}", service.name, self.describe_handover(handover))
+            }));
             decisions.extend(memory.handover.as_ref().map(|handover| Decision {
                 service: name,
                 scope: self.spelt(&[&handover.to]).unwrap_or_default(),
@@ -191,9 +198,9 @@ impl Estate {
             Title::Displaced(other) => {
                 format!("{name} is no longer the primary: {other} has claimed the role")
             }
-            Title::Disputed(other) => format!(
-                "{name} and {other} both claim to be the primary, so neither is used; shut one down or convert it"
-            ),
+            Title::Disputed(other) => {
+                format!("{name} and {other} both claim to be the primary, so neither is used")
+            }
         }
     }
 

@@ -32,6 +32,8 @@ pub struct Layout {
     pub roles: Vec<Option<Role>>,
     pub states: Vec<InstanceState>,
     pub routes: Vec<(Arc<[Bucket]>, ServiceState)>,
+    /// Instances to try last, in rising order.
+    pub hung: Vec<u32>,
 }
 
 /// Instances that every client ranks alike.
@@ -49,8 +51,11 @@ pub fn validate(feed: &Feed) -> Result<(), Rejection> {
         return Err(Rejection::Format(feed.format));
     }
     let count: usize = feed.databases.iter().map(|database| database.instances.len()).sum();
-    let mut numbers =
-        feed.groups.iter().flat_map(|group| group.members.iter().chain(&group.fallbacks));
+    let mut numbers = feed
+        .groups
+        .iter()
+        .flat_map(|group| group.members.iter().chain(&group.fallbacks))
+        .chain(&feed.hung);
     if numbers.any(|number| *number as usize >= count)
         || feed.services.iter().any(|service| service.group as usize >= feed.groups.len())
     {
@@ -71,6 +76,7 @@ impl Layout {
             roles: config.databases.iter().map(|database| Some(database.role)).collect(),
             states: vec![InstanceState::Up; catalog.instances.len()],
             routes: Vec::with_capacity(config.services.len()),
+            hung: Vec::new(),
         };
         let (mut renumbered, mut is_fed, mut fault) =
             (Vec::new(), vec![false; config.databases.len()], None);
@@ -88,6 +94,9 @@ impl Layout {
                 renumbered.push(number);
             }
         }
+        let hung = feed.iter().flat_map(|feed| &feed.hung).filter(|_| !lag_unknown);
+        layout.hung.extend(hung.filter_map(|number| renumbered[*number as usize]));
+        layout.hung.sort_unstable();
         let mut fed = vec![None; config.services.len()];
         for service in feed.iter().flat_map(|feed| &feed.services) {
             if names.service(&service.name).and_then(|index| fed[index].replace(service)).is_some()

@@ -53,6 +53,8 @@ pub enum NoRoute {
     AmbiguousSid,
     #[error("an operator has drained the instance with this SID")]
     DrainedSid,
+    #[error("the database with this SID has lost or disputes the primary role")]
+    DeposedSid,
     #[error("the service does not run on an instance of this name")]
     UnknownInstance,
 }
@@ -63,7 +65,9 @@ impl NoRoute {
             Self::Unnamed => ora::NO_SERVICE_NAMED,
             Self::UnknownRegion => ora::UNKNOWN_REGION,
             Self::UnknownService | Self::Stopped | Self::Unplaced => ora::UNKNOWN_SERVICE,
-            Self::UnknownSid | Self::AmbiguousSid | Self::DrainedSid => ora::UNKNOWN_SID,
+            Self::UnknownSid | Self::AmbiguousSid | Self::DrainedSid | Self::DeposedSid => {
+                ora::UNKNOWN_SID
+            }
             Self::UnknownInstance => ora::UNKNOWN_INSTANCE,
         }
     }
@@ -217,6 +221,7 @@ impl Table {
         if self.layout.states[*number as usize] == InstanceState::Drained {
             return Err(NoRoute::DrainedSid);
         }
+        self.layout.roles[database(number)].ok_or(NoRoute::DeposedSid)?;
         Ok(Selection::of_instance(self, number))
     }
 

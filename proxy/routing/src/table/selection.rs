@@ -176,6 +176,10 @@ impl<'r> Selection<'r> {
         there.map(|candidate| &candidate.instance).collect()
     }
 
+    pub(super) fn is_hung(&self, candidate: &Candidate) -> bool {
+        self.table.layout.hung.binary_search(&candidate.number).is_ok()
+    }
+
     pub(super) fn is_excluded(&self, candidate: &Candidate, now: Duration) -> bool {
         let excluded = self.tally().excluded.load();
         excluded
@@ -217,7 +221,9 @@ impl<'r> Selection<'r> {
             })
         };
         best(&|candidate| {
-            candidate.endpoint.is_up() && !(has_exclusions && self.is_excluded(candidate, now))
+            candidate.endpoint.is_up()
+                && !self.is_hung(candidate)
+                && !(has_exclusions && self.is_excluded(candidate, now))
         })
         .or_else(|| best(&|candidate| candidate.endpoint.is_up()))
         .or_else(|| best(&|_| true))

@@ -164,6 +164,7 @@ fn judge(
         Some((chosen, _)) if chosen == candidate.number => {
             return (Standing::Chosen, describe_load(selection, candidate, part, now));
         }
+        _ if selection.is_hung(candidate) => "its probe times out, while another instance answers",
         _ if selection.is_excluded(candidate, now) => {
             "it has just refused the service with ORA-12514"
         }

@@ -102,3 +102,38 @@ fn a_file_that_drops_the_target_drops_the_move() {
     assert_eq!(rig.table.services()[0].state, ServiceState::Started);
     assert!(rig.estate.drains_awaited().is_empty());
 }
+
+fn with_surviving_sessions() -> Rig {
+    Rig { sessions_survive: true, ..Rig::new(GG, WRITER) }
+}
+
+#[test]
+fn a_source_that_was_only_out_of_sight_keeps_its_writer() {
+    let mut rig = with_surviving_sessions();
+    rig.change("a", |node| (node.listens, node.probe_fails) = (false, true)).wait(20).serves("");
+    rig.restart().serves("").change("a", |node| node.listens = true).serves("a1").has_cut(&[]);
+}
+
+#[test]
+fn a_source_that_stays_silent_is_cut_before_the_target_admits() {
+    let mut rig = with_surviving_sessions();
+    rig.change("a", |node| (node.listens, node.probe_fails) = (false, true));
+    rig.wait(29).serves("").has_cut(&[]).wait(2).has_cut(&["app on a"]).serves("b1");
+    rig.has_said("ALARM: app fails over from a to b");
+}
+
+#[test]
+fn a_source_that_answers_is_left_only_when_its_sessions_have_ended() {
+    let mut rig = with_surviving_sessions();
+    rig.offer("a", &[]).wait(120).serves("").has_cut(&[]);
+    drain(&mut rig).serves("b1");
+}
+
+#[test]
+fn a_file_that_moves_the_writer_hands_it_over() {
+    let mut rig = Rig::new(GG, WRITER);
+    rig.change("a", |node| node.report.current_scn = Some(100));
+    rig.reload(&file(GG, "preferred = 'b'")).restart().serves("");
+    apply(drain(&mut rig), "b", "rep", 100).serves("");
+    apply(&mut rig, "b", "rep", 101).serves("b1");
+}

@@ -8,6 +8,7 @@ mod feed;
 mod handover;
 mod hooks;
 mod orders;
+mod outages;
 mod placement;
 mod rig;
 mod roles;

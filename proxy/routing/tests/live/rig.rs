@@ -97,6 +97,8 @@ pub struct Rig {
     /// As the agent was last told to store it.
     pub stored: Memory,
     pub proxy_is_away: bool,
+    /// Whether a writer's sessions outlive the failure of their database.
+    pub sessions_survive: bool,
     pub cuts: Vec<Cut>,
     pub events: Vec<Event>,
     pub notices: Vec<String>,
@@ -131,6 +133,7 @@ impl Rig {
             nodes,
             stored: Memory::default(),
             proxy_is_away: false,
+            sessions_survive: false,
             cuts: Vec::new(),
             events: Vec::new(),
             notices: Vec::new(),
@@ -158,6 +161,14 @@ impl Rig {
         self.events.extend(changes.events);
         self.notices.extend(changes.notices);
         self.hooks.extend(changes.hooks);
+        let awaited = if self.sessions_survive { Vec::new() } else { self.estate.drains_awaited() };
+        for (service, database) in awaited {
+            let alarms = self.estate.overview(self.now).alarms;
+            if alarms.iter().any(|alarm| alarm.starts_with(&format!("{service} is failing over"))) {
+                self.estate.observe_drained(&service, &database, self.now);
+                self.settle();
+            }
+        }
     }
 
     /// Without settling.

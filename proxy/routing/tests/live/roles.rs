@@ -38,7 +38,7 @@ fn equal_claims_refuse_writes_and_cut_nothing_until_one_goes() {
     let mut rig = with_incarnations();
     rig.role("s", Primary).serves("").wait(2).has_said("ALARM: p and s both claim");
     rig.change("p", |node| node.probe_fails = true).restart().serves("").has_cut(&[]);
-    rig.down("p").serves("s1").has_cut(&["app on p"]);
+    rig.down("p").wait(11).serves("s1").has_cut(&["app on p"]);
 }
 
 #[test]

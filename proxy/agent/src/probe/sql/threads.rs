@@ -69,8 +69,10 @@ fn stop_if_driver() {
         *last = Some((count + 1, Instant::now() + FIRST_PAUSE * (1 << count.min(24))));
     }
     drop(permit);
-    loop {
-        thread::park();
+    if cfg!(panic = "abort") {
+        loop {
+            thread::park();
+        }
     }
 }
 

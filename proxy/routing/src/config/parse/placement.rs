@@ -65,7 +65,7 @@ impl Reader {
             (placement.role, &self.primaries[&placement.pool][..])
         {
             let [one, other] = [one, other].map(|index| &self.config.databases[*index].name);
-            return Err(section.finding("role", format!("`{one}` and `{other}` are both primary in this service's pool, so writes could go to either; give one a standby `role`, or a `pool` of its own")));
+            return Err(section.finding("role", format!("`{one}` and `{other}` are both primary in this service's pool, so writes could go to either; give one a standby `role`, or a `pool` of its own; for GoldenGate peers, use `preferred` and `available` in place of this `role`")));
         }
         if placement.failover_primary
             && !matches!(placement.role, Some(Role::PhysicalStandby | Role::TrueCache))
