@@ -48,7 +48,8 @@ pub struct Lane<'s> {
 }
 
 impl<'s> Lane<'s> {
-    /// No read on `source` and no write on `target` may be in flight. The lane starts with no credit.
+    /// No read on `source` and no write on `target` may be in flight. The lane starts with no
+    /// credit.
     pub fn admit(
         sockmap: &'s Sockmap,
         source: &'s Socket,
@@ -91,8 +92,8 @@ impl<'s> Lane<'s> {
         if !flow.is_empty() || flow.urgent_found.get() > 0 {
             return Ok(false);
         }
-        // Removal takes no socket lock, and a segment that meets it is acknowledged and then lost. For
-        // these microseconds it is better lost before it is acknowledged.
+        // Removal takes no socket lock, and a segment that meets it is acknowledged and then lost.
+        // For these microseconds it is better lost before it is acknowledged.
         flow.barred.set(true);
         let left = self.leave_barred();
         flow.barred.set(false);

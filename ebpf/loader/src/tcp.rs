@@ -67,8 +67,9 @@ fn acknowledged(socket: &Socket) -> io::Result<u64> {
 pub struct Origin(u32);
 
 impl Origin {
-    /// Only repair mode tells, and in it a write lands in the socket's own receive queue. So nothing
-    /// may be writing: no send in flight, and no lane with this target. `None` if data came meanwhile.
+    /// Only repair mode tells, and in it a write lands in the socket's own receive queue. So
+    /// nothing may be writing: no send in flight, and no lane with this target. `None` if data came
+    /// meanwhile.
     pub fn of(socket: &Socket) -> io::Result<Option<Self>> {
         let (reuse, before) = (socket.reuse_address()?, received(socket)?);
         set(socket, IPPROTO_TCP, libc::TCP_REPAIR, 1)?;

@@ -37,7 +37,8 @@ impl Place {
         JOINED.set(joined);
         ALONE_FOR.set(alone_for);
         BUSY_FOR.set(if joined >= BUSY_CROWD { MEMORY } else { BUSY_FOR.get().saturating_sub(1) });
-        // At uneven intervals, or in a steady crowd the look could always fall to the last of a turn.
+        // At uneven intervals, or in a steady crowd the look could always fall to the last of a
+        // turn.
         let looks = alone_for.wrapping_mul(0x9e37_79b9) < u32::MAX / LOOK_EVERY;
         (alone_for < LOOK_EVERY || looks).then(|| {
             WAITING.set(waiting + 1);

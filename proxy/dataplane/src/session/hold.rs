@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use tnsgate_routing::config::{Listener, Mode};
-use tnsgate_routing::{Instance, NoRoute, Selection};
+use tnsgate_routing::{Instance, NoRoute, Selection, Table};
 use tnsgate_tns::{Connect, Request, ora};
 use tokio::time::{Instant, sleep_until};
 
@@ -43,6 +43,14 @@ enum Miss {
     Superseded,
 }
 
+/// What is left of dials that were in vain.
+#[derive(Default)]
+struct Refusals {
+    /// To be left alone for now.
+    by: Vec<Arc<Instance>>,
+    last_error: Option<u32>,
+}
+
 struct Held<'h>(&'h Cell<usize>);
 
 impl Drop for Held<'_> {
@@ -59,11 +67,11 @@ impl Caller<'_> {
         record: &mut Record<'_>,
     ) -> Result<Backend, Dismissal> {
         let (shared, began) = (&self.worker.shared, Instant::now());
-        let (mut refusers, mut retry_at) = (None, began);
+        let (mut refusals, mut retry_at) = (None, began);
         loop {
             let news = shared.news_count();
             let table = shared.table.load_full();
-            let refusal = match self.attempt(&table, &mut refusers, record).await {
+            let refusal = match self.attempt(&table, &mut refusals, record).await {
                 Ok(backend) => return Ok(backend),
                 Err(Miss::Final(dismissal)) => return Err(dismissal),
                 Err(Miss::Superseded) if began.elapsed() < table.limits().connect_timeout => {
@@ -86,27 +94,27 @@ impl Caller<'_> {
                 retry_at = now + RETRY;
             }
             let due = retry_at.min(deadline);
-            tokio::select! { () = shared.news_after(news) => {}
+            tokio::select! {
+                () = shared.news_after(news) => {}
                 () = sleep_until(due) => {}
-                error = self.hangs_up(early) => return Err(Dismissal::drop(format!("while waiting for an instance: {error}"))),
+                dismissal = self.hangs_up(early) => return Err(dismissal),
             }
             record.held += now.elapsed();
-            if let Some((refusers, _)) = &mut refusers {
-                // One that a table has taken away is worth asking as soon as another brings it back.
+            if let Some(refusals) = &mut refusals {
+                // One that a table has taken away is worth asking as soon as another brings it
+                // back.
                 let table = shared.table.load();
-                refusers.retain(|instance| {
+                refusals.by.retain(|instance| {
                     Instant::now() < due && table.places(record.service.as_deref(), instance)
                 });
             }
         }
     }
 
-    /// Once instances have been dialled in vain, `refusers` has those to leave alone for now, and
-    /// the last error that one gave.
     async fn attempt(
         &self,
-        table: &tnsgate_routing::Table,
-        refusers: &mut Option<(Vec<Arc<Instance>>, Option<u32>)>,
+        table: &Table,
+        refusals: &mut Option<Refusals>,
         record: &mut Record<'_>,
     ) -> Result<Backend, Miss> {
         let (default, shared) = (self.listener.service.as_deref(), &self.worker.shared);
@@ -126,10 +134,10 @@ impl Caller<'_> {
                 Opening::OracleNet { connect, request: self.request, implied_service }
             }
         };
-        if let Some((refusers, error)) = refusers {
-            refusers.iter().for_each(|instance| selection.pass_over(instance));
+        if let Some(refusals) = refusals {
+            refusals.by.iter().for_each(|instance| selection.pass_over(instance));
             if !selection.has_alternative() {
-                return Err(Miss::ForNow(no_instance(*error)));
+                return Err(Miss::ForNow(no_instance(refusals.last_error)));
             }
         }
         match dial::dial(shared, table, selection, opening, record).await {
@@ -141,19 +149,19 @@ impl Caller<'_> {
                 Err(Miss::Final(no_instance(error)))
             }
             Err(Shortfall::Refused(error, more)) => {
-                let (refusers, last) = refusers.get_or_insert_default();
-                refusers.extend(more);
-                *last = error.or(*last);
-                Err(Miss::ForNow(no_instance(*last)))
+                let refusals = refusals.get_or_insert_default();
+                refusals.by.extend(more);
+                refusals.last_error = error.or(refusals.last_error);
+                Err(Miss::ForNow(no_instance(refusals.last_error)))
             }
         }
     }
 
     /// A plain TCP client may close its side and still expect an answer.
-    async fn hangs_up(&self, early: &mut BytesMut) -> std::io::Error {
+    async fn hangs_up(&self, early: &mut BytesMut) -> Dismissal {
         while self.connect.is_some() && early.len() < MAX_EARLY {
             if let Err(error) = self.client.recv_into(early).await {
-                return error;
+                return Dismissal::drop(format!("while waiting for an instance: {error}"));
             }
         }
         pending().await

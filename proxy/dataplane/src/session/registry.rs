@@ -169,8 +169,8 @@ impl Registry {
             );
         }
         for ticket in doomed {
-            // Clients hear of it before the rest of the work, which takes several times as long. Should this
-            // fail, the close resets too.
+            // Clients hear of it before the rest of the work, which takes several times as long.
+            // Should this fail, the close resets too.
             let _ = ticket.client.upgrade().map(|client| tcp::reset(&client));
             ticket.waker.get().into_iter().for_each(Waker::wake_by_ref);
         }

@@ -1,6 +1,7 @@
 //! The configuration file, checked and typed.
 
 mod parse;
+mod placement;
 mod source;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::HostPort;
 
 pub use parse::state_dir;
+pub use placement::{Fit, Lists, Placement};
 pub use source::Finding;
 pub use source::suggest;
 
@@ -165,41 +167,6 @@ pub struct Service {
     pub start_hook: Option<Program>,
 }
 
-/// Indexes of databases, or of one database's instances.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Lists {
-    /// Their count is the cardinality.
-    pub preferred: Vec<usize>,
-    pub available: Vec<usize>,
-}
-
-/// What a database's role makes it to a service.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fit {
-    Member,
-    /// It serves only while no member can.
-    Fallback,
-    Wrong,
-}
-
-/// Where a service may run. Services that agree on this share their lists of instances.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Placement {
-    pub pool: Option<String>,
-    pub role: Option<Role>,
-    /// `None` prefers every database of the pool.
-    pub databases: Option<Lists>,
-    /// By database. One that is not here runs the service on every instance.
-    pub instances: BTreeMap<usize, Lists>,
-    pub lag: Option<Duration>,
-    pub failover_primary: bool,
-    pub locality: Locality,
-    pub region_failover: bool,
-    pub port: Option<u16>,
-    /// That of the listeners which reach it.
-    pub protocol: Protocol,
-}
-
 /// The service name that back ends get.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub enum NetworkName {
@@ -210,7 +177,8 @@ pub enum NetworkName {
 }
 
 impl Config {
-    /// Makes the file's relative paths start at `directory`. Returns those of passwords and programs.
+    /// Makes the file's relative paths start at `directory`. Returns those of passwords and
+    /// programs.
     pub fn anchor(&mut self, directory: &Path) -> BTreeSet<PathBuf> {
         self.process.state_dir = directory.join(&self.process.state_dir);
         let mut paths = Vec::new();
@@ -235,57 +203,6 @@ impl Database {
     /// Whether it can be behind another database, in that role.
     pub fn is_replica(&self, role: Role) -> bool {
         role != Role::Primary || self.goldengate.is_some()
-    }
-}
-
-impl Lists {
-    pub fn all(&self) -> impl Iterator<Item = usize> {
-        self.preferred.iter().chain(&self.available).copied()
-    }
-}
-
-impl Placement {
-    /// The databases that may fit, given those of the pool that are `primaries`.
-    pub fn considered(&self, config: &Config, primaries: &[usize]) -> Vec<usize> {
-        let Some(lists) = &self.databases else { return config.pools[&self.pool].clone() };
-        let unlisted = if self.failover_primary { primaries } else { &[] }.iter().copied();
-        lists
-            .all()
-            .chain(unlisted.filter(|index| lists.all().all(|listed| listed != *index)))
-            .collect()
-    }
-
-    pub fn describe_misfit(&self, role: Role) -> String {
-        match self.role {
-            Some(wanted) if wanted != role => {
-                format!("its role is {role}, and the service needs {wanted}")
-            }
-            None if role == Role::SnapshotStandby => {
-                "a snapshot standby serves only services that name its role".into()
-            }
-            _ => "it is not in the service's lists".into(),
-        }
-    }
-
-    pub fn fit(&self, config: &Config, database: usize, role: Role) -> Fit {
-        let lists = self.databases.as_ref();
-        let is_listed = lists.is_none_or(|lists| lists.all().any(|listed| listed == database));
-        let is_spare = lists.is_some_and(|lists| lists.available.contains(&database));
-        let database = &config.databases[database];
-        match (self.role, role) {
-            _ if database.pool != self.pool => Fit::Wrong,
-            (Some(Role::PhysicalStandby), Role::Primary) if self.failover_primary => Fit::Fallback,
-            _ if !is_listed => Fit::Wrong,
-            (Some(Role::TrueCache), Role::Primary) if self.failover_primary => Fit::Fallback,
-            // What is written there is thrown away when it turns back into a standby.
-            (None, Role::SnapshotStandby) => Fit::Wrong,
-            // The source of a reader farm takes reads only while no replica qualifies.
-            (None, _) if is_spare && self.lag.is_some() && !database.is_replica(role) => {
-                Fit::Fallback
-            }
-            (wanted, _) if wanted.is_none_or(|wanted| wanted == role) => Fit::Member,
-            _ => Fit::Wrong,
-        }
     }
 }
 

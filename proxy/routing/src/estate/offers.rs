@@ -61,7 +61,10 @@ impl Aliases {
     pub fn services(&self, config: &Config, database: usize, name: &str) -> Vec<usize> {
         let database = &config.databases[database];
         let at = |place| self.0.get(&(place, name.to_owned())).into_iter().flatten().copied();
-        let is_renamed = |index: &usize| matches!(&config.services[*index].network_name, NetworkName::PerDatabase(names) if names.contains_key(&database.name));
+        let is_renamed = |index: &usize| match &config.services[*index].network_name {
+            NetworkName::PerDatabase(names) => names.contains_key(&database.name),
+            _ => false,
+        };
         let in_pool = at(Where::Pool(database.pool.clone())).filter(|index| !is_renamed(index));
         in_pool.chain(at(Where::Database(database.name.clone()))).collect()
     }

@@ -79,8 +79,8 @@ fn containers(view: &View, role: Role) -> BTreeMap<u32, bool> {
     open
 }
 
-/// GDS registers a global service as `region%name` too, and a listener adds the database's domain to
-/// a name that has none.
+/// GDS registers a global service as `region%name` too, and a listener adds the database's domain
+/// to a name that has none.
 fn names(service: &Row, domain: &str) -> impl Iterator<Item = String> {
     let listed = ["name", "network_name"].into_iter().filter_map(|column| service.text(column));
     let names = listed.flat_map(|list| list.split(',')).map(str::trim);
