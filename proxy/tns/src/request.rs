@@ -96,8 +96,9 @@ impl<'t> Request<'t> {
         out
     }
 
-    fn routing_keys(&self) -> [Option<&'t [u8]>; 5] {
-        [self.service, self.sid, self.instance, self.region, self.command]
+    /// Not REGION: a list often has a description for each site, and the first is the client's own.
+    fn routing_keys(&self) -> [Option<&'t [u8]>; 4] {
+        [self.service, self.sid, self.instance, self.command]
     }
 
     fn from_description(text: &'t [u8], description: Node<'_, 't>) -> Result<Self, RequestError> {
