@@ -207,6 +207,12 @@ impl Database {
 }
 
 impl Service {
+    /// Whether its writes there may conflict with what GoldenGate has yet to apply. A service with a
+    /// lag limit only reads.
+    pub fn writes_to_replica(&self, database: &Database) -> bool {
+        self.placement.lag.is_none() && database.goldengate.is_some()
+    }
+
     /// The names that clients may use, in lower case. As in GDS, a name with a domain stands alone.
     pub fn names(&self) -> impl Iterator<Item = String> {
         let name = self.name.to_ascii_lowercase();

@@ -37,10 +37,8 @@ impl Estate {
         }
     }
 
-    /// A service with a lag limit only reads.
     pub(super) fn needs_handover(&self, service: usize, to: usize) -> bool {
-        self.config.services[service].placement.lag.is_none()
-            && self.config.databases[to].goldengate.is_some()
+        self.config.services[service].writes_to_replica(&self.config.databases[to])
     }
 
     pub(super) fn begin_handover(

@@ -232,8 +232,8 @@ impl<'e> Placer<'e> {
                 let key = &self.estate.facts[*database].key;
                 stopped.get(&[key])
                     && (has_failed || !slots.holds(*database))
-                    // Its writes would come after the SCN that the hand-over waits for.
-                    && self.memory.handover.as_ref().is_none_or(|handover| handover.from != *key)
+                    // A writer would come and go without a hand-over.
+ && ![holder, *database].iter().any(|one| self.service.writes_to_replica(&self.estate.config.databases[*one]))
                     && !pressed.contains(database)
                     && self.fit(*database) == Fit::Member
                     && self.regions_apart(holder, *database).is_some()

@@ -137,3 +137,8 @@ fn a_file_that_moves_the_writer_hands_it_over() {
     apply(drain(&mut rig), "b", "rep", 100).serves("");
     apply(&mut rig, "b", "rep", 101).serves("b1");
 }
+
+#[test]
+fn a_stopped_peer_is_no_last_resort_for_a_writer() {
+    Rig::new(GG, "preferred = 'a'\navailable = 'b'").order(order(Stop, "b")).down("a").serves("");
+}

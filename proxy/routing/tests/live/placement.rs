@@ -35,11 +35,17 @@ fn instance_lists_keep_their_cardinality_without_failback() {
 
 #[test]
 fn a_stopped_database_is_the_last_resort_while_the_failure_lasts() {
-    let mut rig = Rig::new(GG, PAIR);
+    let mut rig = Rig::new(&GG.replace("goldengate = true,", ""), PAIR);
     rig.order(order(Stop, "b")).down("a").serves("b1").up("a").serves("a1");
     rig.order(order(Disable, "b")).down("a").serves("");
-    Rig::new(GG, PAIR).order(of_all(Stop, "b")).down("a").serves("");
-    Rig::new(GG, "").order(order(Stop, "b")).down("a").serves("c1");
+    Rig::new(&GG.replace("goldengate = true,", ""), PAIR)
+        .order(of_all(Stop, "b"))
+        .down("a")
+        .serves("");
+    Rig::new(&GG.replace("goldengate = true,", ""), "")
+        .order(order(Stop, "b"))
+        .down("a")
+        .serves("c1");
 }
 
 #[test]
