@@ -6,10 +6,11 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
 pub use nix::sys::signal::Signal;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
+pub use tnsgate_daemon::process::raise_descriptor_limit;
 
 use crate::interrupt;
 
@@ -108,13 +109,6 @@ pub fn memory_bytes(pid: u32) -> anyhow::Result<u64> {
     Ok(kibibytes * 1024)
 }
 
-/// Returns the new limit, which children inherit.
-pub fn raise_descriptor_limit() -> anyhow::Result<u64> {
-    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).context("cannot raise the descriptor limit")?;
-    Ok(hard)
-}
-
 /// A process, then its descendants.
 fn family(pid: u32) -> Vec<u32> {
     [pid].into_iter().chain(children_of(pid).into_iter().flat_map(family)).collect()
@@ -130,6 +124,7 @@ fn children_of(parent: u32) -> Vec<u32> {
     .collect()
 }
 
-fn field(text: &str, key: &str) -> Option<u64> {
+/// The number after `key` in a file of /proc.
+pub fn field(text: &str, key: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
 }

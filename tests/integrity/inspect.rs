@@ -5,6 +5,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, Map, MapData, MapType};
+use tnsgate_loadgen::process::field;
 
 pub fn resident_kb(pid: u32) -> Result<u64> {
     field(&fs::read_to_string(format!("/proc/{pid}/status"))?, "RssAnon:").context("no RssAnon")
@@ -30,8 +31,4 @@ pub fn ring_submissions(pid: u32) -> Result<u64> {
 fn descriptions(pid: u32) -> Result<impl Iterator<Item = String>> {
     Ok(fs::read_dir(format!("/proc/{pid}/fdinfo"))?
         .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok()))
-}
-
-fn field(text: &str, name: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }

@@ -1,6 +1,6 @@
 //! A daemon's life: its event loop and its signals.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::LocalSet;
@@ -16,10 +16,11 @@ pub fn run(logs: &[&Log], serve: impl Future<Output = Result<()>>) -> Result<()>
     result
 }
 
-/// Returns the new limit.
-pub fn raise_descriptor_limit() -> nix::Result<u64> {
+/// Returns the new limit, which children inherit.
+pub fn raise_descriptor_limit() -> Result<u64> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map(|()| hard)
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).context("cannot raise the descriptor limit")?;
+    Ok(hard)
 }
 
 /// SIGHUP, and a wait for the signal to stop. Call it first: until then SIGHUP ends the process.

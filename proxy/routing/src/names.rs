@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::Config;
-use crate::config::{MAX_NAME_LEN, suggest};
+use crate::config::{MAX_NAME_LEN, unknown};
 use crate::order::Scope;
 
 /// Instances are numbered from 0 through those of all databases.
@@ -123,11 +123,6 @@ impl Config {
                 .map(|(database, index)| database.instances[index].0.clone()),
         }
     }
-}
-
-pub fn unknown<'k>(kind: &str, name: &str, known: impl Iterator<Item = &'k str>) -> String {
-    let shown: String = name.chars().take(MAX_NAME_LEN).collect();
-    format!("unknown {kind} `{}`; {}", shown.escape_debug(), suggest(name, known))
 }
 
 fn look_up<'m, T>(map: &'m HashMap<Box<[u8]>, T>, name: &[u8]) -> Option<&'m T> {

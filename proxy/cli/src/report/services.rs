@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tnsgate_control::proxy::Sessions;
-use tnsgate_routing::config::{Mode, suggest};
+use tnsgate_routing::config::{Mode, unknown};
 use tnsgate_routing::feed::ServiceState;
 use tnsgate_routing::view::{Decision, ServiceView};
 
@@ -27,7 +27,7 @@ impl Services {
         let is_named = |other: &String| other.eq_ignore_ascii_case(name);
         if !self.views.iter().any(|view| is_named(&view.name)) {
             let known = self.views.iter().map(|view| view.name.as_str());
-            bail!("unknown service `{}`; {}", name.escape_debug(), suggest(name, known));
+            bail!(unknown("service", name, known));
         }
         self.views.retain(|view| is_named(&view.name));
         self.sessions.unseen.retain(is_named);

@@ -17,7 +17,8 @@ use crate::HostPort;
 pub use parse::state_dir;
 pub use placement::{Fit, Lists, Placement};
 pub use source::Finding;
-pub use source::suggest;
+pub(crate) use source::suggest;
+pub use source::unknown;
 
 /// Ten times the size of a file with Oracle's documented 10,000 services and 10,000 instances.
 pub const MAX_FILE_SIZE: usize = 32 << 20;

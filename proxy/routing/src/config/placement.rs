@@ -57,6 +57,14 @@ impl Placement {
             .collect()
     }
 
+    /// Whether some role would make it fit. Any database of the pool may become the primary that a
+    /// standby service falls back on.
+    pub fn may_fit(&self, config: &Config, database: usize) -> bool {
+        [Role::Primary, self.role.unwrap_or(Role::Primary)]
+            .iter()
+            .any(|role| self.fit(config, database, *role) != Fit::Wrong)
+    }
+
     pub fn describe_misfit(&self, role: Role) -> String {
         match self.role {
             Some(wanted) if wanted != role => {

@@ -260,13 +260,18 @@ impl<'s> Item<'s> {
         name: &str,
         known: impl Iterator<Item = &'k str>,
     ) -> Finding {
-        self.finding(format!("unknown {kind} `{}`; {}", name.escape_debug(), suggest(name, known)))
+        self.finding(unknown(kind, name, known))
     }
 }
 
 /// What web pages and word processors put for a space or a quote.
 fn is_lookalike(c: &char) -> bool {
     !c.is_ascii() && c.is_whitespace() || "‘’“”".contains(*c)
+}
+
+pub fn unknown<'k>(kind: &str, name: &str, known: impl Iterator<Item = &'k str>) -> String {
+    let shown: String = name.chars().take(MAX_NAME_LEN).collect();
+    format!("unknown {kind} `{}`; {}", shown.escape_debug(), suggest(name, known))
 }
 
 pub fn suggest<'k>(wrong: &str, known: impl Iterator<Item = &'k str>) -> String {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Estate;
 use super::marks::borrowed;
-use crate::config::{Fit, Role};
+use crate::config::Fit;
 use crate::feed::Cut;
 use crate::names::Spot;
 
@@ -26,7 +26,7 @@ impl Estate {
         };
         let placement = &self.config.services[service].placement;
         let fits = |role| placement.fit(&self.config, index, role) != Fit::Wrong;
-        let is_listed = fits(placement.role.unwrap_or(Role::Primary)) || fits(Role::Primary);
+        let is_listed = placement.may_fit(&self.config, index);
         let facts = &self.facts[index];
         let is_probed = facts.claim.is_some() || facts.title.role().is_none();
         if is_listed && is_probed && !facts.title.role_for_sessions().is_some_and(fits) {

@@ -6,7 +6,7 @@ use super::Estate;
 use super::marks::borrowed;
 use super::out::Health;
 use super::place::Placer;
-use crate::config::{Fit, Role, StopOption};
+use crate::config::StopOption;
 use crate::names::Spot;
 use crate::order::{Order, Receipt, Verb};
 use crate::view::Standing;
@@ -91,10 +91,7 @@ impl Estate {
     pub(super) fn check_listed(&self, service: usize, (database, _): Spot) -> Result<(), String> {
         let Some(index) = database else { return Ok(()) };
         let (service, database) = (&self.config.services[service], &self.config.databases[index]);
-        // Any database of the pool may become the primary that a standby service falls back on.
-        let roles = [Role::Primary, service.placement.role.unwrap_or(Role::Primary)];
-        if roles.iter().all(|role| service.placement.fit(&self.config, index, *role) == Fit::Wrong)
-        {
+        if !service.placement.may_fit(&self.config, index) {
             return Err(format!(
                 "{} cannot run on {}, which is outside its pool or its lists",
                 service.name, database.name

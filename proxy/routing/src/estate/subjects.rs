@@ -5,8 +5,9 @@ use std::net::IpAddr;
 
 use super::Estate;
 use super::facts::InstanceFacts;
+use crate::config::unknown;
 use crate::fan::{Event, Kind};
-use crate::names::{Spot, unknown};
+use crate::names::Spot;
 use crate::order::Scope;
 
 impl Estate {

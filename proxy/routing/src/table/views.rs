@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::selection::{FALLBACK, Part};
 use super::{Selection, Table};
+use crate::config::unknown;
 use crate::config::{Fit, Mode, Role};
 use crate::feed::InstanceState;
-use crate::names::unknown;
 use crate::order::Scope;
 use crate::view::{Explanation, ServiceView, Standing, Verdict};
 use crate::{Candidate, Endpoint};
