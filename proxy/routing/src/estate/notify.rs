@@ -49,7 +49,7 @@ impl Estate {
                 .to_owned();
             let is_outranked = sent.is_some_and(|sent| sent.saturating_add(BELIEVED_FOR) < wall)
                 && self.is_seen_running(service, spot);
-            let is_news = !is_outranked && self.mark_fan(service, spot, fan, now);
+            let is_news = !is_outranked && self.mark_fan(service, spot, fan, now, wall);
             let effect = match (state, is_news) {
                 _ if is_outranked => "has been seen running since",
                 (_, false) => "has had a newer event",
@@ -113,6 +113,7 @@ impl Estate {
                     spot,
                     Fan { state: FanState::Up, sent: common.sent.max(own.sent), received },
                     now,
+                    now,
                 );
             }
         }
@@ -141,7 +142,7 @@ impl Estate {
             .filter(|(_, fan)| is_old(fan))
             .collect();
         for (service, fan) in old {
-            self.mark_fan(service, spot, Fan { state: FanState::Up, ..fan }, started);
+            self.mark_fan(service, spot, Fan { state: FanState::Up, ..fan }, started, started);
             self.say(format!(
                 "the probe of {} outranks a FAN down event that no up event followed",
                 self.config.scope(spot)
@@ -150,7 +151,14 @@ impl Estate {
     }
 
     /// Says whether it was the newest event for any instance there.
-    fn mark_fan(&mut self, service: Option<usize>, spot: Spot, fan: Fan, now: Duration) -> bool {
+    fn mark_fan(
+        &mut self,
+        service: Option<usize>,
+        spot: Spot,
+        fan: Fan,
+        now: Duration,
+        wall: Duration,
+    ) -> bool {
         let mut is_news = false;
         for (database, position) in self.instances_in(service, spot) {
             let (path, before) = (
@@ -160,7 +168,7 @@ impl Estate {
             let (marks, path) = (&mut self.signals(service).fan, borrowed(&path));
             // A stored time that is far ahead shows that this host's clock was set back.
             let newest = marks.get(&path).sent;
-            if fan.sent >= newest || newest > (now + MAX_AHEAD).as_secs() {
+            if fan.sent >= newest || newest > (wall + MAX_AHEAD).as_secs() {
                 marks.set(&path, fan);
                 is_news = true;
                 self.touch(service, database);

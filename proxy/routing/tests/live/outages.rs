@@ -2,6 +2,7 @@
 
 use tnsgate_routing::NoRoute;
 use tnsgate_routing::config::Role::Primary;
+use tnsgate_routing::fan::{Event, Kind, Status};
 use tnsgate_routing::order::Order;
 use tnsgate_routing::order::{Scope, Verb};
 use tnsgate_routing::report::Reading;
@@ -53,4 +54,16 @@ fn an_order_says_when_it_leaves_a_service_out() {
     assert!(said(&mut rig, order(Verb::Start, "s")).contains("does not run there: its role"));
     let drain = Order::new(Verb::Stop, None, Scope::database("p"));
     assert!(said(&mut rig, drain).contains("app now has no instance"));
+}
+
+#[test]
+fn events_keep_their_order_after_the_clock_is_set_forward() {
+    let mut rig = Rig::new(DG, WRITER);
+    let wall = rig.now + seconds(3600);
+    for (status, age) in [(Status::Up, 1), (Status::Down, 2)] {
+        let (database, time) = (Some("p".into()), Some(wall - seconds(age)));
+        let event = Event { database, time, ..Event::new(Kind::Database, status) };
+        rig.estate.fan(&event, rig.now, wall).unwrap();
+    }
+    rig.wait(1).serves("p1 p2");
 }
